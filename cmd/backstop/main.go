@@ -1,0 +1,52 @@
+// Backstop keeps LLM and tool calls working when providers fail, for programs
+// in any language. Run "backstop help" for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop, and a second one kills.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, rootCommand()))
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "backstop",
+		Short:         "Keep LLM and tool calls working when providers fail",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand()
+	return root
+}
+
+// run executes root and returns the exit code: 0 for success, 1 for a failure,
+// and 2 for a command line that could not be understood.
+func run(ctx context.Context, root *cobra.Command) int {
+	understood := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(root.ErrOrStderr(), "backstop:", err)
+	if understood && !errors.As(err, new(usageError)) {
+		return 1
+	}
+	fmt.Fprintf(root.ErrOrStderr(), "Run '%s --help' for usage.\n", cmd.CommandPath())
+	return 2
+}
+
+// A usageError is a mistake on the command line that only the command can see.
+type usageError struct{ error }
