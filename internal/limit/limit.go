@@ -1,0 +1,235 @@
+// Package limit keeps the calls on one key and model under a rate of requests
+// and tokens.
+//
+// A limit is set by the user, learned from the provider's reply headers, or
+// both; a call must fit under each. A set limit is a promise about every span
+// of a minute. A learned limit is a forecast of the provider's own count, put
+// right by each reply and forgotten when no reply confirms it.
+package limit
+
+import (
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Settings are the limits the user set, per minute. Zero means none.
+type Settings struct{ Requests, Tokens int }
+
+// A resource is one of the things that a provider counts.
+type resource int
+
+const (
+	requests resource = iota
+	tokens
+	output // Anthropic's output tokens, which no estimate foretells
+	resources
+)
+
+// amounts holds a quantity of each resource.
+type amounts [resources]float64
+
+func callOf(estimate int64) amounts { return amounts{requests: 1, tokens: float64(estimate)} }
+
+const (
+	maxAmount = 1e12 // no real limit or call is larger, and sums of these stay exact
+	minShare  = 1e-6
+)
+
+// A Limiter admits the calls on one key and model. It is safe for concurrent use.
+type Limiter struct {
+	limited atomic.Bool // some limit is in force, so calls take the lock
+
+	// Running totals of what was admitted. A reply's count omits what was
+	// admitted after its request, and the difference of these says how much.
+	calls, estimated atomic.Int64
+	refused          atomic.Int64
+
+	mu      sync.Mutex
+	share   float64
+	set     [resources]*quota
+	learned [resources]*forecast
+}
+
+// New returns a Limiter with the given limits and none learned.
+func New(s Settings) *Limiter {
+	l := &Limiter{share: 1}
+	for res, n := range [...]int{requests: s.Requests, tokens: s.Tokens} {
+		if n > 0 {
+			l.set[res] = &quota{limit: float64(n)}
+			l.limited.Store(true)
+		}
+	}
+	return l
+}
+
+// A Reservation is one admitted call. The zero Reservation does nothing.
+type Reservation struct {
+	l                *Limiter
+	at               time.Time // when it may be sent; zero if no limit was in force
+	estimate         int64
+	calls, estimated int64     // the Limiter's totals, this call included
+	charged          time.Time // when its charge on the set token limit lapses
+}
+
+// Reserve takes one request and an estimate of tokens if they can be had within
+// the given time; the caller then sleeps for wait. If not, nothing is taken and
+// wait says when to come back. An estimate above a limit is admitted once
+// nothing else is counted against that limit.
+func (l *Limiter) Reserve(estimate int, within time.Duration) (r Reservation, wait time.Duration, ok bool) {
+	r = Reservation{l: l, estimate: bounded(estimate)}
+	if l.limited.Load() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		now, call := time.Now(), callOf(r.estimate)
+		wait = l.delay(now, call, true)
+		if wait > max(within, 0) {
+			l.refused.Add(1)
+			return Reservation{}, wait, false
+		}
+		r.at = now.Add(wait)
+		for res, n := range call {
+			if q := l.set[res]; q != nil {
+				if lapse := q.take(r.at, n, l.share); resource(res) == tokens {
+					r.charged = lapse
+				}
+			}
+			if f := l.learned[res]; f != nil {
+				f.take(now, r.at, n, l.share)
+			}
+		}
+	}
+	r.calls, r.estimated = l.calls.Add(1), l.estimated.Add(r.estimate)
+	return r, wait, true
+}
+
+// Delay returns what Reserve would wait. It takes nothing.
+func (l *Limiter) Delay(estimate int) time.Duration {
+	if !l.limited.Load() {
+		return 0
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.delay(time.Now(), callOf(bounded(estimate)), false)
+}
+
+func bounded(n int) int64 { return min(max(int64(n), 0), maxAmount) }
+
+// delay returns the longest wait that any limit asks of a call. If the call is
+// arriving, the forecasts that hold it up take note.
+func (l *Limiter) delay(now time.Time, call amounts, arriving bool) (wait time.Duration) {
+	l.forget(now)
+	for res, n := range call {
+		if q := l.set[res]; q != nil {
+			wait = max(wait, q.delay(now, n, l.share))
+		}
+		if f := l.learned[res]; f != nil {
+			d := f.delay(now, n, l.share)
+			if d > 0 && arriving {
+				f.pressed = now
+			}
+			wait = max(wait, d)
+		}
+	}
+	return wait
+}
+
+// forget drops the forecasts that no reply has confirmed of late.
+func (l *Limiter) forget(now time.Time) {
+	limited := false
+	for res, f := range l.learned {
+		if f != nil && !now.Before(f.staleAt()) {
+			l.learned[res] = nil
+		}
+		limited = limited || l.learned[res] != nil || l.set[res] != nil
+	}
+	if !limited {
+		l.limited.Store(false)
+	}
+}
+
+// Learn reads the rate-limit headers of the reply to this call, whatever its
+// status. Headers that make no sense are ignored.
+func (r Reservation) Learn(h http.Header) {
+	if r.l == nil {
+		return
+	}
+	for res := range resources {
+		if seen, ok := read(h, res); ok {
+			r.learn(res, seen)
+		}
+	}
+}
+
+func (r Reservation) learn(res resource, seen reading) {
+	l := r.l
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	seen.sent = r.at
+	if r.at.IsZero() || r.at.After(now) {
+		seen.sent = now
+	}
+	seen.call = r.calls
+	seen.own = callOf(r.estimate)[res]
+	seen.total = amounts{requests: float64(r.calls), tokens: float64(r.estimated)}[res]
+	seen.since = amounts{requests: float64(l.calls.Load() - r.calls), tokens: float64(l.estimated.Load() - r.estimated)}[res]
+	if f := l.learned[res]; f == nil || f.limit != seen.limit && seen.call > f.last.call {
+		l.learned[res] = newForecast(res, seen.limit)
+		l.limited.Store(true)
+	}
+	l.learned[res].correct(now, seen, l.share)
+}
+
+// Settle replaces the estimate with the tokens that the call used, once the
+// attempt has ended. A negative count means none was reported, and the
+// estimate stands. Learned limits follow the provider's own count instead,
+// since some providers never give back what they estimated.
+func (r Reservation) Settle(used int) {
+	if r.charged.IsZero() || used < 0 {
+		return
+	}
+	r.l.mu.Lock()
+	defer r.l.mu.Unlock()
+	q := r.l.set[tokens]
+	q.log.remove(r.charged, float64(r.estimate))
+	q.take(r.at, float64(bounded(used)), r.l.share)
+}
+
+// Cancel gives back a reservation that was never sent. Call it instead of Settle.
+func (r Reservation) Cancel() {
+	if r.at.IsZero() {
+		return
+	}
+	l := r.l
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	for res, n := range callOf(r.estimate) {
+		if q := l.set[res]; q != nil {
+			lapse := r.charged
+			if resource(res) != tokens {
+				lapse = q.lapse(r.at, n, l.share)
+			}
+			q.log.remove(lapse, n)
+		}
+		if f := l.learned[res]; f != nil {
+			f.giveBack(now, r.at, n, l.share)
+		}
+	}
+}
+
+// Demand returns the number of Reserve calls so far, refused ones too.
+func (l *Limiter) Demand() int64 { return l.calls.Load() + l.refused.Load() }
+
+// SetShare sets this instance's part of every limit, from 0 to 1. The default
+// is 1. However small the share, a call is admitted now and then.
+func (l *Limiter) SetShare(share float64) {
+	if !(share < 1) { // NaN too
+		share = 1
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.share = max(share, minShare)
+}

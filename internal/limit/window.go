@@ -1,0 +1,97 @@
+package limit
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	slots = 120  // charges that lapse within one such part of a period share an entry
+	dust  = 1e-9 // rounding error in a sum of charges
+)
+
+// A window is a log of charges, each of which counts until it lapses.
+type window struct {
+	charges []charge // by lapse
+	total   float64
+}
+
+type charge struct {
+	lapse  time.Time
+	amount float64
+}
+
+// find returns the index of the first charge that lapses at t or later.
+func (w *window) find(t time.Time) int {
+	if n := len(w.charges); n == 0 || w.charges[n-1].lapse.Before(t) {
+		return n
+	}
+	i, _ := slices.BinarySearchFunc(w.charges, t, func(c charge, t time.Time) int { return c.lapse.Compare(t) })
+	return i
+}
+
+// sum drops the charges that have lapsed and returns the rest.
+func (w *window) sum(now time.Time) float64 {
+	for len(w.charges) > 0 && !w.charges[0].lapse.After(now) {
+		w.total -= w.charges[0].amount
+		w.charges = w.charges[1:]
+	}
+	if len(w.charges) == 0 {
+		w.total = 0
+	}
+	return w.total
+}
+
+// delay returns how long it takes until at most level is counted.
+func (w *window) delay(now time.Time, level float64) (wait time.Duration) {
+	excess := w.sum(now) - level
+	for _, c := range w.charges {
+		if excess <= dust {
+			break
+		}
+		excess -= c.amount
+		wait = c.lapse.Sub(now)
+	}
+	return wait
+}
+
+// add counts amount until lapse, or up to a slot longer.
+func (w *window) add(lapse time.Time, amount float64, period time.Duration) {
+	if amount <= 0 {
+		return
+	}
+	w.total += amount
+	slot := max(int64(period/slots), 1)
+	near := func(i int) bool {
+		return 0 <= i && i < len(w.charges) && w.charges[i].lapse.UnixNano()/slot == lapse.UnixNano()/slot
+	}
+	switch i := w.find(lapse); {
+	case near(i):
+		w.charges[i].amount += amount
+	case near(i - 1):
+		w.charges[i-1] = charge{lapse, w.charges[i-1].amount + amount}
+	default:
+		w.charges = slices.Insert(w.charges, i, charge{lapse, amount})
+	}
+}
+
+// remove undoes an add, unless that charge has been dropped.
+func (w *window) remove(lapse time.Time, amount float64) {
+	i := w.find(lapse)
+	if i == len(w.charges) || !lapse.After(time.Now()) {
+		return
+	}
+	amount = min(amount, w.charges[i].amount)
+	w.charges[i].amount -= amount
+	w.total -= amount
+}
+
+// trim takes amount off the charges that lapse first.
+func (w *window) trim(amount float64) {
+	for i := 0; i < len(w.charges) && amount > 0; i++ {
+		part := min(amount, w.charges[i].amount)
+		w.charges[i].amount -= part
+		w.total -= part
+		amount -= part
+	}
+}
