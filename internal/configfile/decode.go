@@ -1,0 +1,220 @@
+package configfile
+
+import (
+	"encoding"
+	"errors"
+	"maps"
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A decoder fills Go values from parsed YAML. The yaml package's own would do
+// so too, but its errors quote values and omit the key, it cannot be strict on
+// a part of a file, and it rounds 2.5 attempts to 2.
+type decoder struct {
+	file  string
+	path  []step
+	spent int
+}
+
+func (f *File) decoder() *decoder { return &decoder{file: f.name} }
+
+// A field is where a key goes in a struct.
+type field struct {
+	index   []int
+	nonzero bool
+}
+
+func fieldsOf(t reflect.Type) map[string]field {
+	fields := map[string]field{}
+	for f := range t.Fields() {
+		name, options, _ := strings.Cut(f.Tag.Get("yaml"), ",")
+		switch {
+		case options == "inline":
+			for name, inner := range fieldsOf(f.Type) {
+				fields[name] = field{slices.Concat(f.Index, inner.index), inner.nonzero}
+			}
+		case !f.IsExported() || name == "-":
+		case name == "":
+			name = strings.ToLower(f.Name)
+			fallthrough
+		default:
+			fields[name] = field{f.Index, options == "omitempty"}
+		}
+	}
+	return fields
+}
+
+func (d *decoder) field(e entry, in reflect.Value, f field) error {
+	return d.entry(e, in.FieldByIndex(f.index), f.nonzero)
+}
+
+func (d *decoder) entry(e entry, out reflect.Value, nonzero bool) error {
+	d.path = append(d.path, e.step)
+	defer func() { d.path = d.path[:len(d.path)-1] }()
+
+	n, err := d.visit(e.value, len(d.path))
+	switch {
+	case err != nil:
+		return err
+	case !strings.HasPrefix(n.Tag, "!!") || n.Tag == "!!binary":
+		return d.errorf(n, "YAML tags are not supported; quote a value that starts with !, and write a variable as ${NAME}")
+	case isNull(n) && e.index:
+		return d.errorf(n, "the item is empty; fill it in or remove it")
+	case isNull(n) && !isContainer(out):
+		return d.errorf(n, "the value is missing; fill it in or remove the key")
+	case isNull(n):
+		return nil
+	}
+	if err := d.value(n, out); err != nil {
+		return err
+	}
+	if nonzero && (out.CanInt() || out.CanUint() || out.CanFloat()) && out.IsZero() {
+		return d.errorf(n, "must be above 0; remove the key to get the default")
+	}
+	return nil
+}
+
+func isContainer(v reflect.Value) bool {
+	t := v.Type()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	isText := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	return !isText && (t.Kind() == reflect.Struct || t.Kind() == reflect.Map || t.Kind() == reflect.Slice)
+}
+
+func (d *decoder) value(n *yaml.Node, out reflect.Value) error {
+	if out.Kind() == reflect.Pointer {
+		out.Set(reflect.New(out.Type().Elem()))
+		out = out.Elem()
+	}
+	switch {
+	case !isContainer(out):
+		return d.scalar(n, out)
+	case out.Kind() == reflect.Slice && n.Kind != yaml.SequenceNode:
+		return d.errorf(n, `want a list, not %s; start each item with "- ", or write [a, b]`, describe(n))
+	case out.Kind() != reflect.Slice && n.Kind != yaml.MappingNode:
+		return d.errorf(n, `want keys and values, not %s; write each as "key: value", with the space`, describe(n))
+	}
+	entries, err := d.entries(n, len(d.path))
+	if err != nil {
+		return err
+	}
+	switch out.Kind() {
+	case reflect.Struct:
+		return d.structure(entries, out)
+	case reflect.Map:
+		return d.mapping(entries, out)
+	default:
+		return d.list(entries, out)
+	}
+}
+
+func (d *decoder) structure(entries []entry, out reflect.Value) error {
+	fields := fieldsOf(out.Type())
+	for _, e := range entries {
+		f, ok := fields[e.name]
+		if !ok {
+			return d.unknown(e, slices.Sorted(maps.Keys(fields)))
+		}
+		if err := d.field(e, out, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) mapping(entries []entry, out reflect.Value) error {
+	out.Set(reflect.MakeMap(out.Type()))
+	for _, e := range entries {
+		if strings.Contains(e.name, "${") {
+			return d.errorf(e.key, "variables are expanded in values, not in keys; write the name out")
+		}
+		v := reflect.New(out.Type().Elem()).Elem()
+		if err := d.entry(e, v, false); err != nil {
+			return err
+		}
+		out.SetMapIndex(reflect.ValueOf(e.name).Convert(out.Type().Key()), v)
+	}
+	return nil
+}
+
+func (d *decoder) list(entries []entry, out reflect.Value) error {
+	out.Set(reflect.MakeSlice(out.Type(), len(entries), len(entries)))
+	for i, e := range entries {
+		if err := d.entry(e, out.Index(i), false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) scalar(n *yaml.Node, out reflect.Value) error {
+	if n.Kind != yaml.ScalarNode {
+		return d.errorf(n, "want a single value, not %s", describe(n))
+	}
+	text, err := expand(unmask(n.Value))
+	if err == nil {
+		d.spent += len(text)
+		err = set(out, text)
+	}
+	if err != nil {
+		return d.errorf(n, "%v", err)
+	}
+	return nil
+}
+
+// thousands matches 200.000, which half the world reads as 200000.
+var thousands = regexp.MustCompile(`\.\d{3}$`)
+
+// set parses text as out's type. Its errors do not quote the text.
+func set(out reflect.Value, text string) error {
+	if u, ok := out.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return u.UnmarshalText([]byte(text))
+	}
+	if out.Kind() == reflect.String {
+		out.SetString(text)
+		return nil
+	}
+	text = strings.TrimSpace(text)
+	number, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	isNumber := err == nil && math.Abs(number) < 1<<53
+	isWhole := isNumber && number == math.Trunc(number) && !thousands.MatchString(text)
+
+	switch {
+	case out.Type() == reflect.TypeFor[time.Duration]():
+		duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+		if err != nil && isNumber && len(text) < 10 {
+			return errors.New("a duration needs a unit; write " + text + "s for seconds or " + text + "ms for milliseconds")
+		} else if err != nil {
+			return errors.New("want a duration such as 250ms, 30s, 2m or 1h")
+		}
+		out.SetInt(int64(duration))
+	case out.Kind() == reflect.Bool:
+		word := yaml.Node{Kind: yaml.ScalarNode, Value: strings.ToLower(text)}
+		if isNull := word.ShortTag() == "!!null"; isNull || word.Decode(out.Addr().Interface()) != nil {
+			return errors.New("want true or false")
+		}
+	case out.CanFloat() && isNumber:
+		out.SetFloat(number)
+	case out.CanFloat():
+		return errors.New("want a number such as 0.25")
+	case out.CanInt() && isWhole && !out.OverflowInt(int64(number)):
+		out.SetInt(int64(number))
+	case out.CanUint() && isWhole && number >= 0 && !out.OverflowUint(uint64(number)):
+		out.SetUint(uint64(number))
+	case out.CanInt() || out.CanUint():
+		return errors.New("want a whole number in digits alone, such as 3 or 200000")
+	default:
+		return errors.New("cannot be set in a file")
+	}
+	return nil
+}

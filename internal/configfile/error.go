@@ -1,0 +1,120 @@
+package configfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/backstop/backstop/internal/redact"
+)
+
+// An Error is a mistake in a config file.
+type Error struct {
+	File    string
+	Line    int    // 0 if it is not on one line
+	Key     string // such as routes.chat[1].provider
+	Problem string // what is wrong and how to fix it
+}
+
+func (e *Error) Error() string {
+	place := e.File
+	if e.Line > 0 {
+		place += ":" + strconv.Itoa(e.Line)
+	}
+	// A key pasted in the wrong place can end up in a name.
+	var patterns *redact.Redactor
+	parts := []string{place, patterns.Text(e.Key), patterns.Text(e.Problem)}
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+}
+
+// Locate gives a validation error its place in the file. A [fault.FieldError]'s
+// path is taken to start under the given keys; any other error is put at them.
+func (f *File) Locate(err error, under ...string) error {
+	if _, located := errors.AsType[*Error](err); located || err == nil {
+		return err
+	}
+	return f.Errorf(under, "%v", err)
+}
+
+func (d *decoder) errorf(n *yaml.Node, format string, args ...any) error {
+	e := &Error{File: d.file, Line: n.Line, Problem: fmt.Sprintf(format, args...)}
+	for _, s := range d.path {
+		e.Key = join(e.Key, s)
+	}
+	return e
+}
+
+func join(key string, s step) string {
+	switch {
+	case s.index:
+		return key + "[" + s.name + "]"
+	case key == "":
+		return s.name
+	}
+	return key + "." + s.name
+}
+
+func (d *decoder) unknown(e entry, known []string) error {
+	fix := "the keys here are " + strings.Join(known, ", ")
+	word, _, joined := strings.Cut(strings.NewReplacer("=", ":", " ", ":").Replace(e.name), ":")
+	near, ok := Nearest(e.name, known)
+	switch {
+	case joined && slices.Contains(known, word):
+		fix = fmt.Sprintf(`write "%s: value", with the colon and the space`, word)
+	case ok:
+		fix = fmt.Sprintf("did you mean %q?", near)
+	case len(d.path) > 0 && slices.Contains(sections, e.name):
+		fix = "it is a section, so remove its indentation"
+	}
+	return d.errorf(e.key, "unknown key %s; %s", quoteKey(e.name), fix)
+}
+
+// plainKey matches as much of a key as is surely not a secret.
+var plainKey = regexp.MustCompile(`^[\pL_ ./-]{0,24}`)
+
+// quoteKey quotes a key. With a colon or a space left out, a value runs into
+// its key, so the quote stops where that could begin.
+func quoteKey(key string) string {
+	shown := plainKey.FindString(key)
+	if word, _, cut := strings.Cut(shown, " "); cut || len(key) > len(shown)+2 {
+		return strconv.Quote(word + "…")
+	}
+	return strconv.Quote(key)
+}
+
+var syntaxMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+
+// syntaxFixes holds advice for the parser's messages, by a part of their text.
+var syntaxFixes = [...][2]string{
+	{"cannot start any token", "indent with spaces, not tabs, and quote a value that starts with @, % or `"},
+	{"tab character", "indent with spaces, not tabs"},
+	{"mapping values are not allowed", `check the indentation and the line above, and quote a value that holds ": "`},
+	{"alphabetic or numeric", "quote a value that starts with * or &"},
+	{"unknown anchor", "define the anchor above its use, or quote a value that starts with *"},
+	{"escape", "put a value that holds backslashes in single quotes"},
+	{"UTF-", "save the file as UTF-8"},
+	{"", "check the indentation, quotes and brackets from there on"},
+}
+
+func (f *File) syntaxError(err error) error {
+	e := &Error{File: f.name, Problem: err.Error()}
+	if m := syntaxMessage.FindStringSubmatch(e.Problem); m != nil {
+		e.Line, _ = strconv.Atoi(m[1])
+		e.Problem = m[2]
+	}
+	if name, ok := strings.CutPrefix(e.Problem, "unknown anchor '"); ok {
+		e.Problem = "unknown anchor " + quoteKey(strings.TrimSuffix(name, "' referenced"))
+	}
+	for _, fix := range syntaxFixes {
+		if strings.Contains(e.Problem, fix[0]) {
+			e.Problem += "; " + fix[1]
+			break
+		}
+	}
+	return e
+}

@@ -1,0 +1,162 @@
+// Package configfile reads backstop's config file, whose sections belong to
+// several packages.
+//
+// Each package declares a struct with a yaml-tagged field for each of its
+// sections and calls [Load], or [Read] and [Decode] to share one reading.
+// Decoding is strict, and every error names the file, the line and the key:
+//
+//   - An unknown or repeated key is refused.
+//   - ${NAME} in a value is replaced by that environment variable, which must
+//     be set. Only the sections being decoded are expanded.
+//   - A number or duration tagged omitempty may not be written as 0, since its
+//     zero stands for a default and not for what the user would mean by it.
+//
+// No error quotes a value, which may be a secret.
+package configfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxSize is the size in bytes of the largest file that is read.
+const MaxSize = 1 << 20
+
+// anchorPrefix starts the top-level keys that only hold anchors.
+const anchorPrefix = "x-"
+
+var sections = []string{"providers", "routes", "policy", "affinity", "ledger", "tools", "fleet", "server"}
+
+// A File is a parsed config file. A nil *File is an empty one.
+type File struct {
+	name     string
+	sections []entry
+}
+
+// Load reads the file at path and decodes T's sections from it, as [Decode] does.
+func Load[T any](path string, validate func(T) error) (T, error) {
+	f, err := Read(path)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return Decode(f, validate)
+}
+
+// Decode returns the sections that the fields of the struct T name. If validate
+// is not nil it is then called, and its error passes through [File.Locate].
+func Decode[T any](f *File, validate func(T) error) (T, error) {
+	var v, zero T
+	if f != nil {
+		d := f.decoder()
+		out := reflect.ValueOf(&v).Elem()
+		fields := fieldsOf(out.Type())
+		for _, e := range f.sections {
+			if field, ok := fields[e.name]; ok {
+				if err := d.field(e, out, field); err != nil {
+					return zero, err
+				}
+			}
+		}
+	}
+	if validate != nil {
+		if err := validate(v); err != nil {
+			return zero, f.Locate(err)
+		}
+	}
+	return v, nil
+}
+
+// Read parses the YAML or JSON file at path.
+func Read(path string) (*File, error) {
+	r, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse is Read for a file's contents. The name is used in errors.
+func Parse(name string, data []byte) (*File, error) {
+	if len(data) > MaxSize {
+		return nil, &Error{File: name, Problem: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxSize>>20)}
+	}
+	f := &File{name: name}
+	root, err := f.document(data)
+	if err != nil {
+		return nil, err
+	}
+	if root == nil {
+		return f, nil
+	}
+	d := f.decoder()
+	if root.Kind != yaml.MappingNode {
+		return nil, d.errorf(root, "want sections such as providers: and routes:, not %s", describe(root))
+	}
+	if f.sections, err = d.entries(root, 0); err != nil {
+		return nil, err
+	}
+	for _, e := range f.sections {
+		if !slices.Contains(sections, e.name) && !strings.HasPrefix(e.name, anchorPrefix) {
+			return nil, d.unknown(e, sections)
+		}
+	}
+	return f, nil
+}
+
+// document returns the one document in data, or nil if there is none.
+func (f *File) document(data []byte) (root *yaml.Node, err error) {
+	for parser := yaml.NewDecoder(bytes.NewReader(mask(data))); ; {
+		var doc yaml.Node
+		switch err := parser.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, f.syntaxError(err)
+		case isNull(doc.Content[0]):
+		case root != nil:
+			return nil, &Error{File: f.name, Line: doc.Line, Problem: "a second document starts here; remove the --- and merge the two"}
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+// Has reports whether the file has the given top-level section.
+func (f *File) Has(section string) bool {
+	return f != nil && slices.ContainsFunc(f.sections, func(e entry) bool { return e.name == section })
+}
+
+// Errorf returns an error at a key path, such as {"tools", "rules", "2",
+// "match"}, where a number counts list items from 0. If the file lacks that
+// key, the line is that of the nearest key above it.
+func (f *File) Errorf(path []string, format string, args ...any) error {
+	e := &Error{Problem: fmt.Sprintf(format, args...)}
+	var entries []entry
+	if f != nil {
+		e.File, entries = f.name, f.sections
+	}
+	for _, name := range path {
+		i := slices.IndexFunc(entries, func(e entry) bool { return e.name == name })
+		if i < 0 {
+			e.Key, entries = join(e.Key, step{name: name}), nil
+			continue
+		}
+		e.Key, e.Line = join(e.Key, entries[i].step), entries[i].key.Line
+		entries, _ = f.decoder().entries(entries[i].value, 0) // a fault here is Decode's to report
+	}
+	return e
+}
