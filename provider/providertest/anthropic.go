@@ -1,0 +1,46 @@
+package providertest
+
+import "fmt"
+
+func message(a answer, content, stop string, output int) string {
+	return fmt.Sprintf(`{"id":"msg_%s","type":"message","role":"assistant","model":%s,"content":[%s],`+
+		`"stop_reason":%s,"stop_sequence":null,"usage":{"input_tokens":%d,"output_tokens":%d}}`,
+		a.id, a.model, content, stop, a.input, output)
+}
+
+func messageBlock(a answer, content string) string {
+	if a.tool != "" {
+		return fmt.Sprintf(`{"type":"tool_use","id":"toolu_%s","name":%s,"input":%s}`, a.id, quote(a.tool), content)
+	}
+	return `{"type":"text","text":` + quote(content) + `}`
+}
+
+func messageStop(a answer) string { return quote(a.pick("end_turn", "tool_use")) }
+
+func messagesPlain(a answer) string {
+	return message(a, messageBlock(a, a.text()), messageStop(a), a.output)
+}
+
+func messagesStream(a answer) frames {
+	f := frames{
+		preamble: []string{event("message_start", `"message":`+message(a, "", "null", 1))},
+		end: []string{
+			event("content_block_stop", `"index":0`),
+			event("message_delta", fmt.Sprintf(`"delta":{"stop_reason":%s,"stop_sequence":null},"usage":{"output_tokens":%d}`, messageStop(a), a.output)),
+		},
+		sentinel: event("message_stop", ""),
+		fail:     func(body string) string { return "event: error\n" + data(body) },
+	}
+	opening := event("content_block_start", `"index":0,"content_block":`+messageBlock(a, a.pick("", "{}")))
+	if a.tool == "" {
+		f.preamble = append(f.preamble, opening)
+		opening = "" // a tool's name is content, so only its block opens with the first piece
+	}
+	f.preamble = append(f.preamble, event("ping", ""))
+	delta := a.pick(`"type":"text_delta","text":`, `"type":"input_json_delta","partial_json":`)
+	for _, piece := range a.pieces {
+		f.content = append(f.content, opening+event("content_block_delta", `"index":0,"delta":{`+delta+quote(piece)+`}`))
+		opening = ""
+	}
+	return f
+}
