@@ -1,0 +1,81 @@
+// Package testenv finds and runs the outside programs that tests need. A test
+// whose program is missing is skipped, or fails if the CI variable is set.
+//
+// These are real processes on the real clock: don't use them in a synctest
+// bubble.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Program returns the path of the named program. It looks at the program's
+// variable (BACKSTOP_TEST_LLAMA_SERVER for llama-server), then PATH, then where
+// Debian keeps PostgreSQL. A variable that names no program fails the test.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	variable := "BACKSTOP_TEST_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	if given := os.Getenv(variable); given != "" {
+		path, err := exec.LookPath(given)
+		if err != nil {
+			t.Fatalf("%s: %v", variable, err)
+		}
+		return path
+	}
+
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name) // a bad pattern finds nothing
+	slices.Reverse(debian)                                          // newest first
+	for _, candidate := range append([]string{name}, debian...) {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+
+	missing := t.Skipf
+	if os.Getenv("CI") != "" {
+		missing = t.Fatalf
+	}
+	missing("%s is not installed: put it on PATH or set %s", name, variable)
+	return ""
+}
+
+// Backstop builds the backstop command and returns the binary's path. Each call
+// links it afresh, so share one between subtests.
+func Backstop(t testing.TB) string {
+	t.Helper()
+	const command = "github.com/backstop/backstop/cmd/backstop"
+
+	// The test cache knows only of files that the test process itself opened.
+	// Listing the command's sources makes an edit to them run the test again.
+	sources := run(t, exec.Command("go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", command))
+	for dir := range strings.Lines(sources) {
+		if _, err := os.ReadDir(strings.TrimSpace(dir)); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	dir := t.TempDir()
+	run(t, exec.Command("go", "build", "-o", dir, command))
+	path, err := exec.LookPath(filepath.Join(dir, "backstop"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// run runs cmd to its end and returns its standard output.
+func run(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
+	}
+	return string(stdout)
+}
