@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/backstop/backstop/internal/fault"
 	"github.com/backstop/backstop/internal/redact"
 )
 
@@ -37,6 +38,9 @@ func (e *Error) Error() string {
 func (f *File) Locate(err error, under ...string) error {
 	if _, located := errors.AsType[*Error](err); located || err == nil {
 		return err
+	}
+	if field, ok := errors.AsType[*fault.FieldError](err); ok {
+		return f.Errorf(slices.Concat(under, field.Path), "%s", field.Problem)
 	}
 	return f.Errorf(under, "%v", err)
 }

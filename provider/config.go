@@ -1,0 +1,193 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/backstop/backstop/resilience"
+)
+
+// A Config says which providers there are, which calls may move between them,
+// and how each is called. The zero Config retries every call where it was
+// addressed, with the caller's own key. [Load] reads one from a file.
+//
+// Printing or logging a Config shows no key.
+type Config struct {
+	// Providers holds each provider under a name of letters, digits, '.', '_'
+	// and '-'. These names bring their address, dialects and key header:
+	//
+	//	openai azure anthropic gemini openrouter groq mistral deepseek xai
+	//	together fireworks cerebras ollama llamacpp vllm lmstudio
+	//
+	// Any other name needs a BaseURL, as azure does.
+	Providers map[string]Provider `yaml:"providers"`
+
+	// Routes lists the targets that may serve a request, by the model that the
+	// request names. A target may name a known provider that Providers omits.
+	Routes map[string][]Target `yaml:"routes"`
+
+	// Policy applies to every provider.
+	Policy resilience.Policy `yaml:"policy"`
+
+	Affinity Affinity `yaml:"affinity"`
+}
+
+// Affinity keeps a conversation on the target that last served it, where its
+// prompt is cached, for as long as that target is healthy.
+type Affinity struct {
+	// Header is the request header that names a conversation.
+	// The default is Backstop-Session.
+	Header string `yaml:"header,omitempty"`
+
+	// TTL is how long an idle conversation is remembered. The default is 1 h.
+	TTL time.Duration `yaml:"ttl,omitempty"`
+}
+
+// A Provider is one account at one LLM service.
+//
+// Printing or logging a Provider shows no key, and no value of Headers or Query.
+type Provider struct {
+	// BaseURL is the service's address as its SDK takes it. A trailing slash
+	// and the version segment (/v1, /v1beta) are optional. On a known name it
+	// moves all of that provider's dialects. A URL that ends in an endpoint,
+	// such as /chat/completions, fixes that dialect's address exactly.
+	BaseURL string `yaml:"base_url"`
+
+	// APIKey and APIKeys hold the account's keys. Several are used in turn,
+	// each with its own health and limits. Space around a key is dropped.
+	// With no key, a call addressed to this provider carries the caller's own,
+	// and any other call carries none. The environment is never consulted.
+	APIKey  string   `yaml:"api_key"`
+	APIKeys []string `yaml:"api_keys"`
+
+	// Dialects are the APIs that the service speaks. Requests are not
+	// translated, so a call goes only to providers that speak its dialect.
+	// The default is those of the known name, or else [OpenAI], [Responses]
+	// and any other that BaseURL's host is known to speak.
+	Dialects []Dialect `yaml:"dialects"`
+
+	// KeyHeader is the header that carries the key. Authorization sends it as
+	// a Bearer token; any other name sends it bare. The default is what the
+	// known provider, or else the dialect, expects.
+	KeyHeader string `yaml:"key_header"`
+
+	// Headers and Query are added to each request to this provider: an
+	// organization, say, or an api-version.
+	Headers map[string]string `yaml:"headers"`
+	Query   map[string]string `yaml:"query"`
+
+	// Account lets calls that name stored state, such as a previous response
+	// or a file, move among the providers that have the same Account.
+	Account string `yaml:"account"`
+
+	// Policy overrides [Config.Policy], field by field.
+	Policy resilience.Policy `yaml:"policy"`
+
+	// Transport, if set, sends this provider's requests in place of the base
+	// transport. Use it for token or signature authentication.
+	Transport http.RoundTripper `yaml:"-"`
+
+	// Refresh, if set, is asked once for a new key when one is refused, before
+	// the refused one is held.
+	Refresh func(ctx context.Context, expired string) (string, error) `yaml:"-"`
+}
+
+// A Dialect is a family of request and reply formats.
+type Dialect string
+
+// The dialects.
+const (
+	OpenAI    Dialect = "openai"    // chat completions, embeddings and the rest of OpenAI's API
+	Responses Dialect = "responses" // OpenAI's Responses API
+	Anthropic Dialect = "anthropic" // the Messages API
+	Gemini    Dialect = "gemini"    // generateContent and its kin
+	Ollama    Dialect = "ollama"    // Ollama's own /api
+)
+
+// A Target is one model at one provider, as a step of a route.
+type Target struct {
+	// Provider is a key of [Config.Providers], or a known name.
+	Provider string `yaml:"provider"`
+
+	// Model replaces the model that the request names. Empty keeps it.
+	Model string `yaml:"model"`
+
+	// ContextWindow is the most tokens the model takes. A target that states
+	// one is skipped by requests that are known not to fit.
+	ContextWindow int `yaml:"context_window,omitempty"`
+
+	// Rank orders a route: lower ranks first, then as listed.
+	Rank int `yaml:"rank"`
+
+	// Weight, on several targets of one rank, divides that rank's calls among
+	// them in proportion.
+	Weight int `yaml:"weight,omitempty"`
+
+	// Price is what a run's budget is charged for this target's tokens.
+	Price Price `yaml:"price"`
+
+	// LendKey lets this target's configured key serve a caller whose own key
+	// was refused or spent. It is off so that tenants cannot spend your credit.
+	LendKey bool `yaml:"lend_key"`
+}
+
+// A Price is the cost of a million tokens, in the currency of your budgets.
+type Price struct {
+	Input  float64 `yaml:"input"`
+	Output float64 `yaml:"output"`
+}
+
+// Format prints c without its secrets.
+func (c Config) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, c.LogValue().String()) }
+
+// LogValue returns c without its secrets.
+func (c Config) LogValue() slog.Value {
+	var providers []slog.Attr
+	for name, p := range sorted(c.Providers) {
+		providers = append(providers, slog.Attr{Key: name, Value: p.LogValue()})
+	}
+	return group(
+		slog.GroupAttrs("providers", providers...),
+		shown("routes", c.Routes), shown("policy", c.Policy), shown("affinity", c.Affinity),
+	)
+}
+
+// Format prints p without its secrets.
+func (p Provider) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, p.LogValue().String()) }
+
+// LogValue returns p without its secrets.
+func (p Provider) LogValue() slog.Value {
+	var origin string // some gateways take a key in the path
+	if u, err := url.Parse(p.BaseURL); err == nil && u.Host != "" {
+		origin = u.Scheme + "://" + u.Host
+	}
+	keys := len(p.APIKeys)
+	if p.APIKey != "" {
+		keys++
+	}
+	return group(
+		slog.Int("keys", keys), shown("origin", origin), shown("dialects", p.Dialects),
+		shown("headers", slices.Sorted(maps.Keys(p.Headers))), shown("query", slices.Sorted(maps.Keys(p.Query))),
+		shown("account", p.Account), shown("policy", p.Policy),
+	)
+}
+
+// shown returns an attribute for v, or an empty one if v is zero.
+func shown[T any](key string, v T) slog.Attr {
+	if reflect.ValueOf(v).IsZero() {
+		return slog.Attr{}
+	}
+	return slog.String(key, fmt.Sprintf("%+v", v))
+}
+
+func group(attrs ...slog.Attr) slog.Value {
+	return slog.GroupValue(slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Key == "" })...)
+}
