@@ -98,6 +98,9 @@ func Parse(method, path string) Endpoint {
 		}
 	}
 	e := parseResource(path)
+	if method == http.MethodPost && strings.HasPrefix(e.Path, "/models/") && strings.Contains(e.Path, ":") {
+		e.Dialect, e.Pinned = Gemini, true // a verb that is not repeatable starts a job
+	}
 	reads := e.Path == "/api/show" || strings.HasPrefix(e.Path, "/vector_stores/") && strings.HasSuffix(e.Path, "/search")
 	e.Effect = writes && (method != http.MethodPost || !reads)
 	return e
@@ -194,11 +197,14 @@ func parseResource(path string) Endpoint {
 			if e.Dialect == OpenAI && isGoogle(e.Prefix) {
 				e.Dialect = Gemini
 			}
-			// Verbs that are not repeatable start a job.
-			e.Pinned = e.Pinned || e.Dialect == Gemini && strings.Contains(after, ":") || strings.Contains(after, "/operations/")
+			e.Pinned = e.Pinned || strings.Contains(after, "/operations/")
 			return e
 		}
 		rest = rest[1+len(name):]
+		if name == "projects" && after != "" { // a Vertex project may have any name
+			project, _, _ := strings.Cut(after, "/")
+			rest = rest[1+len(project):]
+		}
 	}
 	return Endpoint{Prefix: prefix, Path: tail}
 }

@@ -87,7 +87,7 @@ func (in *inspector) item(p place) (tokens int) {
 				in.tools()
 			}
 		case "tool":
-			if p == inResult {
+			if p == inResult || in.peek() != '{' {
 				in.skip()
 			} else {
 				in.tool()

@@ -63,6 +63,10 @@ func (p *progress) classify(f *framer) Kind {
 
 // note adds what an event's name says.
 func (f *facts) note(d Dialect, event []byte) {
+	// Only a later event can know why a message stopped.
+	if f.stopped && (d == Gemini || d == Anthropic && string(event) != "message_start") {
+		f.done = true
+	}
 	if d != Anthropic && d != Responses {
 		return
 	}

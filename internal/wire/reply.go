@@ -47,6 +47,7 @@ type facts struct {
 	failed  bool
 	content bool
 	usage   bool
+	stopped bool // it gives a stop or block reason
 	done    bool // the whole answer has ended
 
 	opened, finished choiceSet
@@ -135,7 +136,7 @@ func (r *reader) fields() {
 			r.block()
 		case "stop_reason", "blockreason":
 			reason := r.text()
-			f.done = f.done || len(reason) > 0 && (r.dialect == Anthropic || r.dialect == Gemini)
+			f.stopped = f.stopped || len(reason) > 0
 			r.noteFinish(reason)
 		case "promptfeedback":
 			r.fields()

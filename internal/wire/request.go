@@ -64,7 +64,7 @@ const (
 type inspector struct {
 	walker
 	Request
-	endpoint  *Endpoint
+	endpoint  Endpoint
 	media     int  // bytes of media beyond their flat rate
 	shortened bool // the provider may drop some of the input
 }
@@ -75,7 +75,7 @@ func Inspect(e Endpoint, body []byte) Request {
 	if !e.Inference {
 		return Request{Model: e.Model, Effect: e.Effect, Pinned: e.Pinned, Previous: e.Stored}
 	}
-	in := inspector{endpoint: &e}
+	in := inspector{endpoint: e}
 	in.Effect, in.Pinned = e.Effect, e.Pinned
 	in.Stream = e.Dialect == Ollama && e.Framed
 	in.start(body)
@@ -96,7 +96,7 @@ func Inspect(e Endpoint, body []byte) Request {
 
 // conclude settles what depends on the whole body.
 func (in *inspector) conclude() {
-	e := in.endpoint
+	e := &in.endpoint
 	switch {
 	case in.modelInPath():
 		in.splice = spliceCopies
@@ -175,7 +175,7 @@ func (in *inspector) fields() {
 				in.hostIf(true)
 			}
 		case "agent", "environment":
-			if in.settings() {
+			if in.settings() && in.endpoint.Dialect == Gemini {
 				in.Pinned = true
 				in.hostIf(true)
 			}
@@ -183,13 +183,13 @@ func (in *inspector) fields() {
 			in.Effect = in.settings() || in.Effect
 		case "container", "fallback_credit_token", "cachedcontent", "cached_content", "continuationtoken", "continuation_token":
 			in.pinIf(in.filled())
-		case "data_sources", "extra_body":
+		case "data_sources":
 			in.settings()
 		case "prompt_cache_key":
 			in.CacheKey = string(in.text())
 		case "max_tokens", "max_completion_tokens", "max_output_tokens":
 			in.MaxTokens = max(in.MaxTokens, in.count())
-		case "generationconfig", "generation_config", "options":
+		case "generationconfig", "generation_config", "options", "extra_body":
 			in.options()
 		case "truncation":
 			v := in.skip()
@@ -272,8 +272,10 @@ func (in *inspector) options() {
 		switch string(k) {
 		case "maxoutputtokens", "max_output_tokens", "num_predict":
 			in.MaxTokens = max(in.MaxTokens, in.count())
-		case "continuationtoken", "continuation_token":
+		case "continuationtoken", "continuation_token", "cached_content":
 			in.pinIf(in.filled())
+		case "google":
+			in.options()
 		default:
 			in.skip()
 		}

@@ -104,7 +104,7 @@ func (s *Stream) last() ([]byte, Kind) {
 	}
 	kind := s.classify(&s.frames)
 	frame := s.frames.take()
-	if !s.Whole() {
+	if !s.Whole() && kind != Error {
 		// Whatever reports the cut must start on a frame boundary.
 		frame = append(bytes.TrimRight(frame, "\r\n"), '\n')
 		if !s.frames.ndjson {

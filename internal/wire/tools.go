@@ -128,7 +128,7 @@ func (in *inspector) settings() bool {
 
 func (in *inspector) setting(key []byte) {
 	switch string(key) {
-	case "file_id", "file_ids", "container_id", "skill_id", "cached_content":
+	case "file_id", "file_ids", "container_id", "skill_id":
 		in.pinIf(in.filled())
 	case "authorization", "authorization_token", "headers", "apikey", "api_key", "apikeystring", "api_key_string",
 		"accesstoken", "access_token", "key", "encoded_api_key", "connection_string", "value":
