@@ -4,12 +4,19 @@ import "time"
 
 const (
 	// memory is how long a forecast lasts with no reply to confirm it, and so
-	// the longest that a wrong one can hold calls up.
-	memory = 2 * time.Minute
+	// the longest that a wrong one can hold calls up. A daily bucket may take
+	// longer than that to refill by one call.
+	memory      = 2 * time.Minute
+	dailyMemory = 10 * time.Minute
 
-	// headroom is the part of a limit kept clear while calls are being held
-	// up. It absorbs wrong estimates and other instances' calls.
-	headroom = 0.05
+	// While calls are being held up, a part of the limit is kept clear for wrong
+	// estimates and other instances' calls. A bucket gives it up once. A window
+	// does so in every period, so it keeps less of what it can count exactly.
+	usualHeadroom = 0.05
+	countHeadroom = 0.03
+
+	// together is how close two calls must be sent to swap places on the way.
+	together = 250 * time.Millisecond
 )
 
 // A forecast follows a provider's count of one resource between replies.
@@ -29,10 +36,12 @@ type forecast struct {
 
 	windowed bool
 	log      window
+	lapsed   window        // what left log of late, each charge kept for memory
 	span     time.Duration // the window's length: the longest reset seen
 	resetAt  time.Time     // when the count in the last reply is due to be cleared
 	due      float64       // that count
-	sliding  bool          // a reset has passed and left the count standing
+	promised time.Time     // an earlier reply's reset, yet to be checked
+	sliding  bool          // the last reset checked left the count standing
 
 	last    reading
 	heard   time.Time // when last arrived
@@ -43,7 +52,24 @@ func newForecast(res resource, limit float64) *forecast {
 	return &forecast{limit: limit, rough: res == tokens, scale: 1, bucket: newBucket(time.Minute)}
 }
 
-func (f *forecast) staleAt() time.Time { return f.heard.Add(memory) }
+func (f *forecast) staleAt() time.Time {
+	if !f.windowed && f.bucket.period == day {
+		return f.heard.Add(dailyMemory)
+	}
+	return f.heard.Add(memory)
+}
+
+// headroom returns the fraction to keep clear. A caller who has stayed within
+// the limit may use all of it.
+func (f *forecast) headroom(now time.Time) float64 {
+	switch {
+	case now.Sub(f.pressed) > memory:
+		return 0
+	case f.windowed && !f.rough:
+		return countHeadroom
+	}
+	return usualHeadroom
+}
 
 // cost returns the fraction of our share that n uses.
 func (f *forecast) cost(n, share float64) float64 { return n * f.scale / (f.limit * share) }
@@ -55,36 +81,54 @@ func (f *forecast) period() time.Duration {
 	case f.span == 0, f.span > 30*time.Second && f.span < 62*time.Second:
 		return time.Minute
 	}
-	return f.span
+	return (f.span + time.Second - 1).Truncate(time.Second)
 }
+
+// lapse returns when the window lets go of a call sent at the given time, with a
+// little to spare for its way there.
+func (f *forecast) lapse(sent time.Time) time.Time { return sent.Add(f.period() + f.period()/300) }
 
 // left returns the fraction of our share that is free.
 func (f *forecast) left(now time.Time) float64 {
 	if f.windowed {
-		return 1 - f.counted(now)
+		return 1 - f.counted(now) + f.cleared(now)
 	}
 	return f.bucket.level(now)
 }
 
 // counted returns what is in the window.
 func (f *forecast) counted(now time.Time) float64 {
-	before := f.log.total
-	sum := f.log.sum(now)
-	f.due = max(f.due-(before-sum), 0)
-	if f.due > 0 && !now.Before(f.resetAt) {
-		f.log.trim(f.due)
-		f.due = 0
+	for _, c := range f.log.drop(now) {
+		f.due = max(f.due-c.amount, 0)
+		f.lapsed.add(c.lapse.Add(memory), c.amount, max(f.period(), 10*time.Second))
 	}
+	f.lapsed.drop(now)
 	return f.log.total
 }
 
+// cleared returns how much of that the provider said would be gone by now. It
+// stays in the log until a reply confirms it.
+func (f *forecast) cleared(now time.Time) float64 {
+	if now.Before(f.resetAt) {
+		return 0
+	}
+	return f.due
+}
+
 func (f *forecast) delay(now time.Time, n, share float64) (wait time.Duration) {
-	need := min(max(f.cost(n, share), 1/maxAmount+2*dust), 1)
+	// Even a call that is charged nothing ahead needs something to be left.
+	need := min(max(f.cost(n, share), f.last.grain/2/f.limit), 1)
 	counted := f.counted(now)
-	if !f.windowed {
+	if f.windowed {
+		level := 1 - need
+		if room := f.headroom(now); f.rough || need < room { // not a whole request of a few
+			level = max(level-room, 0)
+		}
+		if wait = f.log.delay(now, level); f.due > 0 && counted-f.due <= level+dust {
+			wait = min(wait, max(f.resetAt.Sub(now), 0))
+		}
+	} else {
 		wait = f.bucket.delay(now, need)
-	} else if wait = f.log.delay(now, 1-need); wait > 0 && f.due > 0 && counted-f.due+need <= 1+dust {
-		wait = min(wait, f.resetAt.Sub(now))
 	}
 	return min(wait, f.staleAt().Sub(now))
 }
@@ -92,92 +136,53 @@ func (f *forecast) delay(now time.Time, n, share float64) (wait time.Duration) {
 func (f *forecast) take(now, at time.Time, n, share float64) {
 	cost := f.cost(n, share)
 	f.bucket.take(now, cost)
-	f.log.add(at.Add(f.period()), cost, f.period())
+	f.log.add(f.lapse(at), cost, f.period())
 }
 
 func (f *forecast) giveBack(now, at time.Time, n, share float64) {
 	cost := f.cost(n, share)
 	f.bucket.take(now, -cost)
-	f.log.remove(at.Add(f.period()), cost)
+	f.log.remove(f.lapse(at), cost)
 }
 
 // correct brings the forecast into line with a reply.
 func (f *forecast) correct(now time.Time, r reading, share float64) {
-	if r.call < f.last.call {
-		return // overtaken by the reply to a later call
+	if last := f.last; r.call < last.call {
+		// A later call has been answered. But calls sent together arrive in
+		// any order, and then the highest count is the latest.
+		if last.sent.Sub(r.sent) > together || r.used <= last.used {
+			return
+		}
+		r.since -= last.total - r.total
+		r.call, r.total, r.sent = last.call, last.total, last.sent
 	}
+	counted := f.counted(now)
 	f.recognise(now, r)
 	if f.rough {
-		f.rescale(r, share)
+		f.rescale(now, r, share)
 	}
 	used := r.used / f.limit
-	if now.Sub(f.pressed) < time.Minute {
-		used += headroom
-	}
 	since := f.cost(r.since, share)
 
 	// The provider counted when the request arrived, and has refilled since.
-	level := min(1-used+f.bucket.refill(now.Sub(r.sent))-since, 1)
+	level := min(1-used-f.headroom(now)+f.bucket.refill(now.Sub(r.sent))-since, 1)
 	f.bucket.take(now, f.bucket.level(now)-level)
 
-	// The window is compared as it stood then too.
-	if gap := used + since - f.counted(now) - f.lapsedSince(r.sent); gap > 0 {
-		f.log.add(r.sent.Add(f.period()), gap, f.period())
-	} else {
-		f.log.trim(-gap)
+	// The window is compared as it stood then too, with what has lapsed since.
+	// A small gap is left alone: each correction blurs when charges lapse.
+	// Calls sent together, and other instances' last ones, may or may not be in it.
+	lapse := f.lapse(r.sent)
+	peers := f.log.after(lapse.Add(-together)) - f.log.after(lapse.Add(together)) - f.cost(r.own, share)
+	tolerance := countHeadroom/2 + max(peers, (1-share)/(f.limit*share))
+	surplus := counted - used - since
+	if missing := -surplus - f.lapsed.after(r.sent.Add(memory)); missing > tolerance || missing > 0 && r.refused {
+		f.log.add(lapse, missing, f.period())
+	} else if surplus > tolerance {
+		f.log.trim(surplus)
 	}
 	f.due = 0
 	if r.timed && !f.sliding {
 		f.resetAt, f.due = now.Add(r.reset), max(f.log.total-since, 0)
 	}
 	f.last, f.heard = r, now
-}
-
-func (f *forecast) lapsedSince(time.Time) float64 { return 0 }
-
-// recognise tells a bucket from a window. A bucket's reset is in proportion to
-// what is used.
-func (f *forecast) recognise(now time.Time, r reading) {
-	if !r.timed {
-		f.windowed = f.windowed || r.refused && r.used+r.own > f.limit
-		return
-	}
-	f.span = max(f.span, r.reset)
-	if f.last.timed && r.sent.After(f.heard.Add(f.last.reset)) && r.used > f.limit/2 && f.windowed {
-		f.sliding = true
-	}
-	slack := time.Second
-	if r.dated {
-		slack += time.Second + now.Sub(r.sent)
-	}
-	for _, period := range [...]time.Duration{time.Minute, 24 * time.Hour} {
-		each := float64(period) / f.limit
-		if off := r.used*each - float64(r.reset); max(off, -off) > r.grain*each+float64(slack) {
-			continue
-		}
-		if period != f.bucket.period {
-			f.bucket = newBucket(period)
-		}
-		// A full sliding window looks like an empty bucket.
-		f.windowed = f.windowed && r.used > f.limit/2
-		return
-	}
-	f.windowed = true
-}
-
-// rescale measures what the provider charges for our estimates, which may count
-// cached input and output that was never written.
-func (f *forecast) rescale(r reading, share float64) {
-	charged, estimated := r.used, r.own
-	if f.last.call > 0 {
-		elapsed := r.sent.Sub(f.last.sent)
-		charged -= max(f.last.used-f.limit*float64(elapsed)/float64(f.period()), 0)
-		estimated = r.total - f.last.total
-	}
-	const keep = 0.95
-	f.charged = f.charged*keep + charged*share
-	f.estimated = f.estimated*keep + estimated
-	if f.estimated > 0 {
-		f.scale = min(max(f.charged/f.estimated, 0), 1)
-	}
 }

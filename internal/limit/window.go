@@ -30,16 +30,31 @@ func (w *window) find(t time.Time) int {
 	return i
 }
 
-// sum drops the charges that have lapsed and returns the rest.
-func (w *window) sum(now time.Time) float64 {
-	for len(w.charges) > 0 && !w.charges[0].lapse.After(now) {
-		w.total -= w.charges[0].amount
-		w.charges = w.charges[1:]
+// drop removes the charges that have lapsed, and returns them.
+func (w *window) drop(now time.Time) (lapsed []charge) {
+	n := 0
+	for ; n < len(w.charges) && !w.charges[n].lapse.After(now); n++ {
+		w.total -= w.charges[n].amount
 	}
+	lapsed, w.charges = w.charges[:n], w.charges[n:]
 	if len(w.charges) == 0 {
 		w.total = 0
 	}
+	return lapsed
+}
+
+// sum returns what is counted now.
+func (w *window) sum(now time.Time) float64 {
+	w.drop(now)
 	return w.total
+}
+
+// after returns the sum of the charges that lapse at t or later.
+func (w *window) after(t time.Time) (sum float64) {
+	for _, c := range w.charges[w.find(t):] {
+		sum += c.amount
+	}
+	return sum
 }
 
 // delay returns how long it takes until at most level is counted.
