@@ -58,6 +58,7 @@ func shapes() []shape {
 		{"prompt", chat(quote(prose(r, 200_000)), "")},
 		{"image", chat(`[{"type":"image_url","image_url":{"url":"data:image/png;base64,`+strings.Repeat("iVBO", 50_000)+`"}}]`, "")},
 		{"code", chat(quote(code), "")},
+		{"json", chat(quote(pick(r, 150_000, `{"id":17,`, `"name":"backup",`, `"tags":["a","bc"]},`, `"note":"it was quick",`)), "")},
 		{"turns", []byte(`{"model":"chat","messages":[` + strings.Join(turns, ",") + `]}`)},
 		{"tools", chat(`"hi"`, `,"tools":[`+strings.Join(tools, ",")+`]`)},
 	}

@@ -67,7 +67,7 @@ func (in *inspector) item(p place) (tokens int) {
 			"fileuri", "file_uri", "thoughtsignature", "thought_signature":
 			tied = in.blob() || tied
 		case "signature", "uri":
-			// Anthropic checks its signatures itself, and drops a block that is not its own.
+			// Only Gemini's tie. Anthropic drops a thinking block that is not its own.
 			tied = in.blob() && in.endpoint.Dialect == Gemini || tied
 		case "source", "file", "annotations", "citations", "results", "environment", "image_url", "input_audio", "video_url",
 			"filedata", "file_data", "inlinedata", "inline_data", "functionresponse", "function_response":

@@ -26,6 +26,7 @@ type progress struct {
 	reader
 	failed, done     bool
 	opened, finished choiceSet
+	lastHead         []byte
 }
 
 func (p *progress) whole() bool {
@@ -51,7 +52,7 @@ func (p *progress) classify(f *framer) Kind {
 			return End
 		}
 		return Preamble
-	case p.read(data) != nil:
+	case p.readChunk(data) != nil:
 		return Other
 	}
 	if len(p.facts.event) > 0 {
@@ -59,6 +60,22 @@ func (p *progress) classify(f *framer) Kind {
 	}
 	p.facts.note(p.dialect, event)
 	return p.absorb(string(event) == "ping" || string(event) == "keepalive")
+}
+
+// maxHead bounds what is remembered of a chunk.
+const maxHead = 1 << 10
+
+// readChunk reads a frame's data. Chat chunks open with the same id, model and
+// date, most of their length, and those need reading only once.
+func (p *progress) readChunk(data []byte) error {
+	if len(p.lastHead) > 0 && bytes.HasPrefix(data, p.lastHead) {
+		return p.resume(data, len(p.lastHead))
+	}
+	err := p.read(data)
+	if n := p.facts.head; err == nil && 0 < n && n <= maxHead {
+		p.lastHead = append(p.lastHead[:0], data[:n]...)
+	}
+	return err
 }
 
 // note adds what an event's name says.

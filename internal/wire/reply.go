@@ -42,8 +42,13 @@ type reader struct {
 
 // facts are what one JSON document said.
 type facts struct {
-	event   []byte // its type
-	item    []byte // the type of the item or block it starts
+	event []byte // its type
+	item  []byte // the type of the item or block it starts
+	head  int    // where its choices begin, if it said nothing before them
+	signs
+}
+
+type signs struct {
 	failed  bool
 	content bool
 	usage   bool
@@ -93,9 +98,22 @@ func (r *reader) read(doc []byte) error {
 	return r.finish()
 }
 
-func (r *reader) fields() {
+// resume is read for a document that is known to be an object, and to have
+// nothing new before offset, where its choices begin.
+func (r *reader) resume(doc []byte, offset int) error {
+	r.facts = facts{}
+	r.start(doc)
+	r.i, r.depth = spaceEnd(doc, offset), 1
+	r.members([]byte("choices"))
+	return r.finish()
+}
+
+func (r *reader) fields() { r.members(r.object()) }
+
+// members reads the rest of an object, from the value of key k on.
+func (r *reader) members(k []byte) {
 	f := &r.facts
-	for k := r.object(); k != nil; k = r.member() {
+	for ; k != nil; k = r.member() {
 		switch string(k) {
 		case "id":
 			r.keep(&r.id, r.details || r.dialect == Responses || r.dialect == Gemini)
@@ -104,6 +122,9 @@ func (r *reader) fields() {
 		case "model", "modelversion":
 			r.keep(&r.model, r.details)
 		case "choices", "candidates":
+			if r.depth == 1 && f.event == nil && f.item == nil && f.signs == (signs{}) {
+				f.head = r.i
+			}
 			for ok := r.array(); ok; ok = r.element() {
 				r.choice()
 			}

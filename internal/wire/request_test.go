@@ -138,7 +138,7 @@ func TestMinTokensCountsOnlyWordsTheModelWillRead(t *testing.T) {
 		{messages, `"system":[{"type":"text","text":` + q + `}]`},
 		{gemini, `"contents":[{"parts":[{"text":` + q + `}]}]`},
 	} {
-		if got := inspect(s.path, s.body()).MinTokens; got < words/10 || got > words/2 {
+		if got := inspect(s.path, s.body()).MinTokens; got < words/20 || got > words/2 {
 			t.Errorf("%s: %d for %d words", s.path, got, words)
 		}
 	}

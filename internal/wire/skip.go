@@ -15,7 +15,7 @@ const (
 	highs = 0x80 * ones
 )
 
-func word(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[i : i+8]) }
+func word(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[i : i+8 : i+8]) }
 
 // matches sets the high bit of every byte of w that equals the ASCII byte c.
 func matches(w uint64, c byte) uint64 {
@@ -44,22 +44,24 @@ func spaceEnd(b []byte, i int) int {
 // stringEnd returns more than len(b) if the string is never closed. It looks
 // only for the closing quote: what lies between is the provider's to check.
 func stringEnd(b []byte, i int) int {
-	for i++; ; i++ {
-		// Most strings are short, and a word is cheaper than a call.
-		if i+16 <= len(b) {
-			if m := matches(word(b, i), '"'); m != 0 {
-				i += firstOf(m)
-			} else if m := matches(word(b, i+8), '"'); m != 0 {
-				i += 8 + firstOf(m)
-			}
+	// Most strings are short, and two words are cheaper than a search.
+	if i++; i+16 <= len(b) {
+		n := 16
+		if m := matches(word(b, i), '"'); m != 0 {
+			n = firstOf(m)
+		} else if m := matches(word(b, i+8), '"'); m != 0 {
+			n = 8 + firstOf(m)
 		}
-		if at(b, i) != '"' {
-			n := bytes.IndexByte(b[i:], '"')
-			if n < 0 {
-				return len(b) + 1
-			}
-			i += n
+		if i += n; n < 16 && b[i-1] != '\\' {
+			return i + 1
 		}
+	}
+	for {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return len(b) + 1
+		}
+		i += n
 		j := i - 1
 		for b[j] == '\\' {
 			j--
@@ -67,7 +69,33 @@ func stringEnd(b []byte, i int) int {
 		if (i-j)&1 == 1 {
 			return i + 1
 		}
+		i = escapedQuotesEnd(b, i+1)
 	}
+}
+
+// escapedQuotesEnd passes text that is dense with escaped quotes, as code is,
+// without stopping at each. It stops at or before the first quote that does not
+// follow exactly one backslash. b[i-1] is a quote.
+func escapedQuotesEnd(b []byte, i int) int {
+	const block = 64
+	var before uint64 // the backslashes in the previous word
+	for ; i+block <= len(b); i += block {
+		var seen uint64
+		p := (*[block]byte)(b[i:])
+		for n := 0; n <= block-8; n += 8 {
+			w := binary.LittleEndian.Uint64(p[n:])
+			quotes, slashes := matches(w, '"'), matches(w, '\\')
+			escaped := (slashes<<8 | before>>56) &^ (slashes<<16 | before>>48)
+			if m := quotes &^ escaped; m != 0 {
+				return i + n + firstOf(m)
+			}
+			seen, before = seen|quotes, slashes
+		}
+		if seen == 0 {
+			return i + block
+		}
+	}
+	return i
 }
 
 // scalarEnd passes a number, true, false or null. If there is none, end is

@@ -51,6 +51,12 @@ var scripts = []script{
 	{"chat error", wire.OpenAI, "content " + hello + `
 		error data: {"error":{"message":"overloaded"}}
 		end data: [DONE]`, unreported},
+	{"chunks that open alike", wire.OpenAI, `
+		content data: {"id":"a","choices":[{"text":"a"}]}
+		other data: {"id":"a","choices":[{"finish_reason":"stop"}]
+		error data: {"id":"a","choices": [],"error":"late in the chunk"}
+		error data: {"error":"early","choices":[]}
+		error data: {"error":"early","choices":[]}`, unreported},
 	{"finish reason error", wire.OpenAI, `error data: {"choices":[{"delta":{"content":"a"},"finish_reason":"error"}]}`, unreported},
 	{"error event that is not JSON", wire.OpenAI, "error event: error|data: upstream died\nping :", unreported},
 	{"responses", wire.Responses, `

@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"bytes"
-	"math/bits"
-)
+import "bytes"
 
 const (
 	bytesPerToken = 4
@@ -13,14 +10,15 @@ const (
 // fewestTokens returns a count that no tokenizer comes under for the text of a
 // JSON string. Length alone proves nothing, since one token can be hundreds of
 // spaces or dashes. But a space before a lower-case letter starts a word, and
-// so a token. Only a quarter of the text is looked at, which is quick and
-// leaves room for tokenizers that join a few words.
+// so a token. Only a sample is looked at, from a quarter of a short text to a
+// sixteenth of a long one, which is quick and leaves room for tokenizers that
+// join a few words.
 func fewestTokens(raw []byte) (n int) {
-	const stride = 32
-	for ; len(raw) >= stride; raw = raw[stride:] {
-		w := word(raw, 0)
+	for i := 0; i < len(raw)-8; i += 32 + min(i>>10, 96) {
+		w := word(raw, i)
 		lower := (w << 1) & (w << 2) &^ w // high bit set for 0x60 to 0x7f
-		n += bits.OnesCount64(matches(w, ' ') & (lower >> 8))
+		starts := matches(w, ' ') & (lower >> 8)
+		n += int(starts >> 7 * ones >> 56) // adds up the bytes
 	}
 	return n
 }
