@@ -36,6 +36,7 @@ type forecast struct {
 
 	windowed bool
 	log      window
+	guessed  window        // the part of log that replies added, whose age is not known
 	lapsed   window        // what left log of late, each charge kept for memory
 	span     time.Duration // the window's length: the longest reset seen
 	resetAt  time.Time     // when the count in the last reply is due to be cleared
@@ -103,6 +104,7 @@ func (f *forecast) counted(now time.Time) float64 {
 		f.lapsed.add(c.lapse.Add(memory), c.amount, max(f.period(), 10*time.Second))
 	}
 	f.lapsed.drop(now)
+	f.guessed.drop(now)
 	return f.log.total
 }
 
@@ -142,7 +144,7 @@ func (f *forecast) take(now, at time.Time, n, share float64) {
 func (f *forecast) giveBack(now, at time.Time, n, share float64) {
 	cost := f.cost(n, share)
 	f.bucket.take(now, -cost)
-	f.log.remove(f.lapse(at), cost)
+	f.log.remove(now, f.lapse(at), cost)
 }
 
 // correct brings the forecast into line with a reply.
@@ -170,19 +172,29 @@ func (f *forecast) correct(now time.Time, r reading, share float64) {
 
 	// The window is compared as it stood then too, with what has lapsed since.
 	// A small gap is left alone: each correction blurs when charges lapse.
-	// Calls sent together, and other instances' last ones, may or may not be in it.
-	lapse := f.lapse(r.sent)
-	peers := f.log.after(lapse.Add(-together)) - f.log.after(lapse.Add(together)) - f.cost(r.own, share)
-	tolerance := countHeadroom/2 + max(peers, (1-share)/(f.limit*share))
+	tolerance := countHeadroom/2 + (1-share)/(f.limit*share)
 	surplus := counted - used - since
 	if missing := -surplus - f.lapsed.after(r.sent.Add(memory)); missing > tolerance || missing > 0 && r.refused {
-		f.log.add(lapse, missing, f.period())
+		f.log.add(f.lapse(r.sent), missing, f.period())
+		f.guessed.add(f.lapse(r.sent), missing, f.period())
 	} else if surplus > tolerance {
-		f.log.trim(surplus)
+		f.trim(now, surplus)
 	}
 	f.due = 0
 	if r.timed && !f.sliding {
 		f.resetAt, f.due = now.Add(r.reset), max(f.log.total-since, 0)
 	}
 	f.last, f.heard = r, now
+}
+
+// trim takes amount out of the window: first what was guessed, or a guess would
+// displace our own calls and delay every later period, and then the oldest.
+func (f *forecast) trim(now time.Time, amount float64) {
+	for _, c := range f.guessed.charges {
+		part := f.guessed.remove(now, c.lapse, amount)
+		amount -= f.log.remove(now, c.lapse, part)
+	}
+	for _, c := range f.log.charges {
+		amount -= f.log.remove(now, c.lapse, amount)
+	}
 }

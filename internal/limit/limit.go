@@ -193,7 +193,7 @@ func (r Reservation) Settle(used int) {
 	r.l.mu.Lock()
 	defer r.l.mu.Unlock()
 	q := r.l.set[tokens]
-	q.log.remove(r.charged, float64(r.estimate))
+	q.log.remove(time.Now(), r.charged, float64(r.estimate))
 	q.take(r.at, float64(bounded(used)), r.l.share)
 }
 
@@ -212,7 +212,7 @@ func (r Reservation) Cancel() {
 			if resource(res) != tokens {
 				lapse = q.lapse(r.at, n, l.share)
 			}
-			q.log.remove(lapse, n)
+			q.log.remove(now, lapse, n)
 		}
 		if f := l.learned[res]; f != nil {
 			f.giveBack(now, r.at, n, l.share)

@@ -90,23 +90,14 @@ func (w *window) add(lapse time.Time, amount float64, period time.Duration) {
 	}
 }
 
-// remove undoes an add, unless that charge has been dropped.
-func (w *window) remove(lapse time.Time, amount float64) {
+// remove undoes an add, if that charge still counts, and returns how much went.
+func (w *window) remove(now, lapse time.Time, amount float64) float64 {
 	i := w.find(lapse)
-	if i == len(w.charges) || !lapse.After(time.Now()) {
-		return
+	if i == len(w.charges) || !lapse.After(now) {
+		return 0
 	}
 	amount = min(amount, w.charges[i].amount)
 	w.charges[i].amount -= amount
 	w.total -= amount
-}
-
-// trim takes amount off the charges that lapse first.
-func (w *window) trim(amount float64) {
-	for i := 0; i < len(w.charges) && amount > 0; i++ {
-		part := min(amount, w.charges[i].amount)
-		w.charges[i].amount -= part
-		w.total -= part
-		amount -= part
-	}
+	return amount
 }
