@@ -19,7 +19,7 @@ func askAnthropic(ctx context.Context, c Call, stream bool) (Answer, error) {
 	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(),
 		option.WithHTTPClient(c.Client), option.WithBaseURL(c.URL), option.WithAPIKey(c.Key))
 	params := anthropic.MessageNewParams{
-		Model:     anthropic.Model(c.Model),
+		Model:     c.Model,
 		Messages:  []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(prompt))},
 		MaxTokens: maxTokens,
 	}
