@@ -19,11 +19,18 @@ type door struct {
 // A layout is a door relative to its service's root.
 type layout struct{ path, keyHeader string }
 
+type layouts map[Dialect]layout
+
+func (ls layouts) with(d Dialect, l layout) layouts {
+	ls[d] = l
+	return ls
+}
+
 // A service is a provider that is known by name.
 type service struct {
 	system  string // gen_ai.provider.name
 	origin  string // empty if each account has its own
-	doors   map[Dialect]layout
+	doors   layouts
 	keyVars []string // for FromEnv
 	urlVar  string
 }
@@ -52,14 +59,14 @@ var services = map[string]service{
 	"fireworks":  hosted("fireworks", "api.fireworks.ai", bearerAt("/inference/v1", OpenAI, Responses, Anthropic), "FIREWORKS_API_KEY"),
 	"cerebras":   hosted("cerebras", "api.cerebras.ai", bearerAt("/v1", OpenAI), "CEREBRAS_API_KEY"),
 	"anthropic": hosted("anthropic", "api.anthropic.com",
-		map[Dialect]layout{Anthropic: dialects[Anthropic].layout, OpenAI: {"/v1", bearerHeader}}, "ANTHROPIC_API_KEY"),
+		bearerAt("/v1", OpenAI).with(Anthropic, dialects[Anthropic].layout), "ANTHROPIC_API_KEY"),
 	"gemini": hosted("gcp.gemini", "generativelanguage.googleapis.com",
-		map[Dialect]layout{Gemini: dialects[Gemini].layout, OpenAI: {"/v1beta/openai", bearerHeader}}, "GEMINI_API_KEY", "GOOGLE_API_KEY"),
+		bearerAt("/v1beta/openai", OpenAI).with(Gemini, dialects[Gemini].layout), "GEMINI_API_KEY", "GOOGLE_API_KEY"),
 	"deepseek": hosted("deepseek", "api.deepseek.com",
-		map[Dialect]layout{OpenAI: {"/v1", bearerHeader}, Anthropic: {"/anthropic/v1", "X-Api-Key"}}, "DEEPSEEK_API_KEY"),
+		bearerAt("/v1", OpenAI).with(Anthropic, layout{"/anthropic/v1", "X-Api-Key"}), "DEEPSEEK_API_KEY"),
 	"azure": {
 		system: "azure.ai.openai", keyVars: []string{"AZURE_OPENAI_API_KEY"}, urlVar: "AZURE_OPENAI_ENDPOINT",
-		doors: map[Dialect]layout{OpenAI: {"/openai/v1", "Api-Key"}, Responses: {"/openai/v1", "Api-Key"}},
+		doors: layouts{}.with(OpenAI, layout{"/openai/v1", "Api-Key"}).with(Responses, layout{"/openai/v1", "Api-Key"}),
 	},
 
 	"llamacpp": localAt("llamacpp", "8080", "LLAMA_API_KEY"),
@@ -67,11 +74,11 @@ var services = map[string]service{
 	"lmstudio": localAt("lmstudio", "1234", "LM_API_TOKEN"),
 	"ollama": { // OLLAMA_API_KEY is for its cloud, not for this address
 		system: "ollama", origin: "http://localhost:11434",
-		doors: map[Dialect]layout{Ollama: {"", bearerHeader}, OpenAI: {"/v1", bearerHeader}, Responses: {"/v1", bearerHeader}, Anthropic: {"/v1", bearerHeader}},
+		doors: bearerAt("/v1", OpenAI, Responses, Anthropic).with(Ollama, dialects[Ollama].layout),
 	},
 }
 
-func hosted(system, host string, doors map[Dialect]layout, keyVars ...string) service {
+func hosted(system, host string, doors layouts, keyVars ...string) service {
 	return service{system: system, origin: "https://" + host, doors: doors, keyVars: keyVars}
 }
 
@@ -79,8 +86,8 @@ func localAt(system, port, keyVar string) service {
 	return service{system: system, origin: "http://localhost:" + port, doors: bearerAt("/v1", OpenAI, Responses, Anthropic), keyVars: []string{keyVar}}
 }
 
-func bearerAt(path string, spoken ...Dialect) map[Dialect]layout {
-	doors := map[Dialect]layout{}
+func bearerAt(path string, spoken ...Dialect) layouts {
+	doors := layouts{}
 	for _, d := range spoken {
 		doors[d] = layout{path, bearerHeader}
 	}
@@ -175,6 +182,9 @@ func (s service) doorPath(d Dialect, base string, home bool) string {
 			break
 		}
 	}
+	if _, isOllama := s.doors[Ollama]; isOllama || d == Ollama {
+		base = strings.TrimSuffix(base, "/api") // which its paths start with
+	}
 	want := s.layout(d).path
 	if at := endsInDoor.FindStringIndex(base); at != nil {
 		if d != Responses { // which Azure does not serve under a deployment
@@ -186,7 +196,7 @@ func (s service) doorPath(d Dialect, base string, home bool) string {
 	_, hasGemini := s.doors[Gemini]
 	switch {
 	case d == Ollama:
-		return strings.TrimSuffix(strings.TrimSuffix(base, version), "/api")
+		return strings.TrimSuffix(base, version)
 	case d == Gemini && version != "":
 		return base // it has several versions
 	case root != base:

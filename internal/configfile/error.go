@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -54,6 +55,10 @@ func (d *decoder) errorf(n *yaml.Node, format string, args ...any) error {
 }
 
 func join(key string, s step) string {
+	// With a colon or a space left out, a value runs into its key.
+	if i := strings.IndexAny(s.name, " =:"); i >= 0 && len(s.name)-i > 16 {
+		s.name = s.name[:i] + "…"
+	}
 	switch {
 	case s.index:
 		return key + "[" + s.name + "]"
@@ -68,6 +73,8 @@ func (d *decoder) unknown(e entry, known []string) error {
 	word, _, joined := strings.Cut(strings.NewReplacer("=", ":", " ", ":").Replace(e.name), ":")
 	near, ok := Nearest(e.name, known)
 	switch {
+	case strings.ContainsRune(e.name, '\u00a0'):
+		fix = "it holds " + noBreakSpace
 	case joined && slices.Contains(known, word):
 		fix = fmt.Sprintf(`write "%s: value", with the colon and the space`, word)
 	case ok:
@@ -105,7 +112,25 @@ var syntaxFixes = [...][2]string{
 	{"", "check the indentation, quotes and brackets from there on"},
 }
 
-func (f *File) syntaxError(err error) error {
+// pasted holds what comes along with text from a web page or another format,
+// and makes the parser blame something else.
+var pasted = [...]struct {
+	pattern *regexp.Regexp
+	problem string
+}{
+	{regexp.MustCompile("(?m)^```"), "a Markdown code fence; remove it"},
+	{regexp.MustCompile(`(?m)^[ \t]*(?://|/\*)`), "a comment must start with #"},
+	{regexp.MustCompile(`(?m)^[^#"'\n]*\x{A0}`), noBreakSpace},
+}
+
+const noBreakSpace = "a no-break space (U+00A0); replace it with a plain one"
+
+func (f *File) syntaxError(err error, data []byte) error {
+	for _, p := range pasted {
+		if at := p.pattern.FindIndex(data); at != nil {
+			return &Error{File: f.name, Line: 1 + bytes.Count(data[:at[0]], []byte("\n")), Problem: p.problem}
+		}
+	}
 	e := &Error{File: f.name, Problem: err.Error()}
 	if m := syntaxMessage.FindStringSubmatch(e.Problem); m != nil {
 		e.Line, _ = strconv.Atoi(m[1])

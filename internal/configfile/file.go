@@ -94,6 +94,10 @@ func Parse(name string, data []byte) (*File, error) {
 	if len(data) > MaxSize {
 		return nil, &Error{File: name, Problem: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxSize>>20)}
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		// A failed write would otherwise drop every rule without a word.
+		return nil, &Error{File: name, Problem: "the file is empty; write {} if it is meant to be"}
+	}
 	f := &File{name: name}
 	root, err := f.document(data)
 	if err != nil {
@@ -119,13 +123,13 @@ func Parse(name string, data []byte) (*File, error) {
 
 // document returns the one document in data, or nil if there is none.
 func (f *File) document(data []byte) (root *yaml.Node, err error) {
-	for parser := yaml.NewDecoder(bytes.NewReader(mask(data))); ; {
+	for parser := yaml.NewDecoder(bytes.NewReader(mask(plainEscapes(data)))); ; {
 		var doc yaml.Node
 		switch err := parser.Decode(&doc); {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, f.syntaxError(err)
+			return nil, f.syntaxError(err, data)
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return nil, &Error{File: f.name, Line: doc.Line, Problem: "a second document starts here; remove the --- and merge the two"}

@@ -192,8 +192,12 @@ func (r Reservation) Settle(used int) {
 	}
 	r.l.mu.Lock()
 	defer r.l.mu.Unlock()
-	q := r.l.set[tokens]
-	q.log.remove(time.Now(), r.charged, float64(r.estimate))
+	q, now := r.l.set[tokens], time.Now()
+	if !now.Before(r.charged) { // a long call: its estimate has been paid in full
+		q.take(now, float64(bounded(used)-r.estimate), r.l.share)
+		return
+	}
+	q.log.remove(now, r.charged, float64(r.estimate))
 	q.take(r.at, float64(bounded(used)), r.l.share)
 }
 

@@ -90,6 +90,7 @@ func TestSettling(t *testing.T) {
 		"gives back an over-estimate":         {0, 100, 900},
 		"charges an under-estimate":           {0, 900, 100},
 		"keeps the estimate with no usage":    {0, -1, 400},
+		"charges the excess of a long call":   {2 * time.Minute, 900, 700},
 		"gives nothing back after the minute": {2 * time.Minute, 100, 1000},
 	} {
 		bubble(t, name, func(t *testing.T) {
