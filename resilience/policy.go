@@ -1,0 +1,141 @@
+package resilience
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/backstop/backstop/breaker"
+	"github.com/backstop/backstop/classify"
+)
+
+// A Policy says how one target is called. Every zero field means its default,
+// so the zero Policy is a good one.
+type Policy struct {
+	Retry    Retry            `yaml:"retry,omitempty"`
+	Timeouts Timeouts         `yaml:"timeouts,omitempty"`
+	Circuit  breaker.Settings `yaml:"circuit,omitempty"`
+	Limits   Limits           `yaml:"limits,omitempty"`
+
+	// HedgeAfter, if set, starts a second attempt of an idempotent call that
+	// has not answered after this long. The first success wins.
+	HedgeAfter time.Duration `yaml:"hedge_after,omitempty"`
+
+	// ContentBlocked says what follows this target's safety filter refusing a
+	// call. The default is [Return].
+	ContentBlocked Refusal `yaml:"content_blocked,omitempty"`
+
+	// Stream says how much of a streamed reply is held back. It applies to
+	// HTTP calls only. The default is [Live].
+	Stream Delivery `yaml:"stream,omitempty"`
+
+	// Rules classify this target's errors, ahead of the built-in rules.
+	Rules []classify.Rule `yaml:"rules,omitempty"`
+
+	// TracerProvider and MeterProvider default to OpenTelemetry's global ones.
+	TracerProvider trace.TracerProvider `yaml:"-"`
+	MeterProvider  metric.MeterProvider `yaml:"-"`
+
+	// Logger, if set, receives each decision and each change of health.
+	Logger *slog.Logger `yaml:"-"`
+}
+
+// Retry bounds how often one target is tried within a call.
+type Retry struct {
+	// Attempts is the most attempts on this target, the first included.
+	// The default is 3.
+	Attempts int `yaml:"attempts,omitempty"`
+
+	// BeforeFailover lowers Attempts while another target is ready.
+	// The default is 2.
+	BeforeFailover int `yaml:"before_failover,omitempty"`
+
+	// Backoff is the first delay, 250 ms by default. Each later one is six
+	// times as long, up to MaxBackoff, 8 s by default. All vary by a fifth.
+	Backoff    time.Duration `yaml:"backoff,omitempty"`
+	MaxBackoff time.Duration `yaml:"max_backoff,omitempty"`
+
+	// Patience is the longest wait for a target that is held, open or at its
+	// limit. The default is 2 s. When no other target is left, a wait that the
+	// provider stated may take up to a minute.
+	Patience time.Duration `yaml:"patience,omitempty"`
+
+	// Budget is the share of recent calls that may be retried or hedged.
+	// The default is 0.2.
+	Budget float64 `yaml:"budget,omitempty"`
+}
+
+// Timeouts bound one attempt. Functions have none by default.
+type Timeouts struct {
+	// Attempt bounds the time to a whole reply, or to a stream's commit.
+	// For LLM calls the default is 9 min 30 s. A function that overruns it has
+	// its context cancelled and is left to finish on its own goroutine.
+	Attempt time.Duration `yaml:"attempt,omitempty"`
+
+	// FirstToken bounds the time to a stream's first content, and Idle each
+	// later gap. For LLM calls both default to 5 min.
+	FirstToken time.Duration `yaml:"first_token,omitempty"`
+	Idle       time.Duration `yaml:"idle,omitempty"`
+}
+
+// Limits keep calls under a target's allowance. Zero means no limit, except
+// those that an LLM provider announces in its replies.
+type Limits struct {
+	// RequestsPerMinute and TokensPerMinute apply to each key and model.
+	RequestsPerMinute int `yaml:"requests_per_minute,omitempty"`
+	TokensPerMinute   int `yaml:"tokens_per_minute,omitempty"`
+
+	// Concurrent caps the calls in flight; a stream counts until it ends.
+	// Queue caps the calls that wait for a slot, and defaults to Concurrent.
+	Concurrent int `yaml:"concurrent,omitempty"`
+	Queue      int `yaml:"queue,omitempty"`
+}
+
+// A Refusal is what follows a blocked call.
+type Refusal string
+
+// The refusals.
+const (
+	Return   Refusal = "return"   // hand the refusal to the caller
+	Failover Refusal = "failover" // ask the next target
+)
+
+// A Delivery is how a stream reaches the caller.
+type Delivery string
+
+// The deliveries.
+const (
+	Live  Delivery = "live"  // frame by frame, from the first content on
+	Whole Delivery = "whole" // only once it has ended, so that a cut can fail over
+)
+
+// Or returns p with each zero field taken from base. Rules add up, p's first.
+func (p Policy) Or(base Policy) Policy {
+	or(&p.Retry.Attempts, base.Retry.Attempts)
+	or(&p.Retry.BeforeFailover, base.Retry.BeforeFailover)
+	or(&p.Retry.Backoff, base.Retry.Backoff)
+	or(&p.Retry.MaxBackoff, base.Retry.MaxBackoff)
+	or(&p.Retry.Patience, base.Retry.Patience)
+	or(&p.Retry.Budget, base.Retry.Budget)
+	or(&p.Timeouts.Attempt, base.Timeouts.Attempt)
+	or(&p.Timeouts.FirstToken, base.Timeouts.FirstToken)
+	or(&p.Timeouts.Idle, base.Timeouts.Idle)
+	or(&p.Limits.RequestsPerMinute, base.Limits.RequestsPerMinute)
+	or(&p.Limits.TokensPerMinute, base.Limits.TokensPerMinute)
+	or(&p.Limits.Concurrent, base.Limits.Concurrent)
+	or(&p.Limits.Queue, base.Limits.Queue)
+	or(&p.HedgeAfter, base.HedgeAfter)
+	or(&p.ContentBlocked, base.ContentBlocked)
+	or(&p.Stream, base.Stream)
+	or(&p.TracerProvider, base.TracerProvider)
+	or(&p.MeterProvider, base.MeterProvider)
+	or(&p.Logger, base.Logger)
+	p.Circuit = p.Circuit.Or(base.Circuit)
+	p.Rules = append(p.Rules[:len(p.Rules):len(p.Rules)], base.Rules...)
+	return p
+}
+
+func or[T comparable](field *T, base T) { *field = cmp.Or(*field, base) }
