@@ -3,6 +3,7 @@
 package telemetry
 
 import (
+	"log/slog"
 	"reflect"
 	"sync/atomic"
 
@@ -18,6 +19,7 @@ const scope = "github.com/backstop/backstop"
 type Source struct {
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
+	Logger         *slog.Logger // nil for none
 
 	tracer atomic.Pointer[derived[trace.TracerProvider, trace.Tracer]]
 	meters atomic.Pointer[derived[metric.MeterProvider, *Meters]]

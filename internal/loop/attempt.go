@@ -1,0 +1,155 @@
+package loop
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/backstop/backstop/breaker"
+	"github.com/backstop/backstop/internal/limit"
+)
+
+// An Attempt is one try on one target, and the context that it runs under.
+//
+// It is a context of its own, rather than a context.WithCancel, so that an
+// attempt which never asks whether it was cancelled costs one allocation.
+type Attempt struct {
+	Index int // in Plan.Choices
+
+	parent context.Context
+	outer  *Attempt // the attempt that this call runs inside, if any
+	target *Target
+
+	lease       breaker.Lease
+	reservation limit.Reservation
+	timeout     time.Duration
+	*extra      // nil unless traced, metered, budgeted or described by Do
+
+	mu        sync.Mutex
+	live      context.Context // made on first use
+	cancel    context.CancelCauseFunc
+	ended     bool
+	abandoned bool    // it may start no more effects
+	inside    *inside // nil until something inside reports
+}
+
+// extra is the part of an attempt that most function calls never need.
+type extra struct {
+	reply    Reply
+	span     trace.Span
+	reserved spending
+	race     *race
+	kept     bool
+	rest     *call // the call, when it outlives Run
+}
+
+func (a *Attempt) more() *extra {
+	if a.extra == nil {
+		a.extra = &extra{reply: unreported}
+	}
+	return a.extra
+}
+
+// A Reply is what an attempt learned from its provider.
+type Reply struct {
+	Status            int
+	Input, Output     int // tokens; negative if not reported
+	ID, Model, Finish string
+	FirstChunk        time.Duration
+
+	// Streamed estimates the output, for when the provider reports none.
+	Streamed int
+}
+
+var unreported = Reply{Input: -1, Output: -1}
+
+// Reply returns the record for Do, and the reader of its stream, to fill in.
+func (a *Attempt) Reply() *Reply { return &a.more().reply }
+
+// Traced reports whether anything would show the reply's details.
+func (a *Attempt) Traced() bool { return a.extra != nil && a.span != nil }
+
+// Timeout returns how long the attempt may take; zero is no limit.
+func (a *Attempt) Timeout() time.Duration { return a.timeout }
+
+// Elapsed returns how long the attempt has run.
+func (a *Attempt) Elapsed() time.Duration { return a.lease.Elapsed() }
+
+// Learn passes a reply's rate-limit headers to the target's limiter.
+func (a *Attempt) Learn(h http.Header) { a.reservation.Learn(h) }
+
+// Keep makes a successful attempt hold its context and its slots after Run has
+// returned, until Finish. It is for a body that is still to be read.
+func (a *Attempt) Keep() { a.more().kept = true }
+
+// Cancel ends the attempt's context with a cause.
+func (a *Attempt) Cancel(cause error) {
+	a.context()
+	a.cancel(cause)
+}
+
+func (a *Attempt) context() context.Context {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.live == nil {
+		a.live, a.cancel = context.WithCancelCause(a.parent)
+		if a.ended {
+			a.cancel(nil)
+		}
+	}
+	return a.live
+}
+
+// current returns a context that gives the attempt's present Err and values.
+func (a *Attempt) current() context.Context {
+	a.mu.Lock()
+	untouched := a.live == nil && !a.ended
+	a.mu.Unlock()
+	if untouched {
+		return a.parent
+	}
+	return a.context()
+}
+
+// Deadline implements context.Context.
+func (a *Attempt) Deadline() (time.Time, bool) { return a.parent.Deadline() }
+
+// Done implements context.Context.
+func (a *Attempt) Done() <-chan struct{} { return a.context().Done() }
+
+// Err implements context.Context.
+func (a *Attempt) Err() error { return a.current().Err() }
+
+type attemptKey struct{}
+
+// Value implements context.Context.
+func (a *Attempt) Value(key any) any {
+	if key == (attemptKey{}) {
+		return a
+	}
+	return a.current().Value(key)
+}
+
+// String keeps fmt from reading the attempt's fields without its lock.
+func (a *Attempt) String() string { return "backstop.Attempt(" + a.target.name + ")" }
+
+func enclosing(ctx context.Context) *Attempt {
+	a, _ := ctx.Value(attemptKey{}).(*Attempt)
+	return a
+}
+
+// end cancels the attempt's context and returns what ran inside it, if anything.
+// Abandoning and reading happen in one step, so no effect can slip in between.
+func (a *Attempt) end(abandon bool) *inside {
+	a.mu.Lock()
+	a.ended, a.abandoned = true, a.abandoned || abandon
+	cancel, seen := a.cancel, a.inside.snapshot()
+	a.mu.Unlock()
+	if cancel != nil {
+		cancel(nil)
+	}
+	return seen
+}

@@ -1,0 +1,213 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/telemetry"
+)
+
+// A call is the state of one Run. It lives on the stack, so that a call that
+// succeeds at once allocates only its attempt.
+type call struct {
+	ctx    context.Context
+	plan   *Plan
+	outer  *Attempt
+	budget *Budget
+	listed bool // a handover may want the effects of our attempts
+
+	at       int         // the choice to try first
+	running  [2]*Attempt // those that hold a lease: one, and its hedge
+	attempts int
+	waited   time.Duration // for a target to reopen
+	few      [3]mark
+	many     []mark
+	trail    []classify.Attempt
+
+	outcome  classify.Outcome // the worst so far; empty before the first attempt
+	enclosed enclosure
+	fresh    bool // the last attempt enclosed an effect
+	effects  []Effect
+
+	announced bool
+	pending   Pending
+	effect    Effect
+
+	cause     *classify.Failure // what the call will report
+	source    *Target
+	attempted bool          // cause came from an attempt, not from a refusal
+	troubled  *Target       // the first target that failed or was held
+	comeBack  time.Duration // when a refused target reopens
+	ending    verdict
+	id        string
+	over      bool
+
+	span   trace.Span
+	tracer trace.Tracer
+	meters *telemetry.Meters
+	began  time.Time // set only if metered
+}
+
+// A mark is what one call has learned of one choice.
+type mark struct {
+	tries, unknowns int
+	out             string // why it is ruled out
+	noted           bool   // it is in the trail
+	repaired        bool
+}
+
+func (c *call) mark(i int) *mark {
+	if i < len(c.few) {
+		return &c.few[i]
+	}
+	if c.many == nil {
+		c.many = make([]mark, len(c.plan.Choices)-len(c.few))
+	}
+	return &c.many[i-len(c.few)]
+}
+
+// home is the group whose telemetry and journal the call as a whole uses.
+func (c *call) home() *Group { return c.plan.Choices[0].group }
+
+func (c *call) begin(ctx context.Context, plan *Plan, listed bool) {
+	c.ctx, c.plan, c.listed = ctx, plan, listed
+	c.outer, c.budget = enclosing(ctx), BudgetFrom(ctx)
+	c.beginTelemetry()
+}
+
+// start readies an admitted attempt, and reports false if the call must end instead.
+func (c *call) start(a *Attempt) bool {
+	if c.plan.Safety != Idempotent && !c.plan.Unreported && !c.announced {
+		pending, refusal := begin(c.outer)
+		if refusal != nil {
+			c.withdraw(a)
+			c.giveUp(refusal, reasonAbandoned)
+			return false
+		}
+		c.pending, c.announced = pending, true
+	}
+	m := c.mark(a.Index)
+	if m.tries++; m.tries == 1 {
+		a.target.retries.earn()
+	}
+	m.noted = true
+	c.attempts++
+	if c.listed {
+		a.inside = &inside{listed: true}
+	}
+	c.beginAttemptSpan(a)
+	return true
+}
+
+// succeed ends the call with a's success, or leaves that to Finish.
+func (c *call) succeed(a *Attempt) {
+	if a.extra != nil && a.kept {
+		a.lease.Confirm()
+		a.rest = new(call)
+		*a.rest = *c
+		c.over = true
+		return
+	}
+	a.lease.Done(nil, 0)
+	a.target.successes.Add(1)
+	a.target.retries.succeed()
+	c.record(a, nil, verdict{decision: classify.Served})
+	c.end(a, nil)
+}
+
+func (c *call) giveUp(f *classify.Failure, reason string) {
+	c.cause, c.attempted = f, false
+	c.ending = verdict{decision: classify.GiveUp, reason: cmp.Or(f.Reason(), reason)}
+}
+
+func (c *call) refuseHandover(a *Attempt, err error) {
+	c.withdraw(a)
+	err = fmt.Errorf("handover to %s: %w, after: %w", a.target.name, a.target.group.Classifier.Error(err), c.cause)
+	c.giveUp(classify.New(c.cause.Class(), c.outcome, err), reasonHandoverFailed)
+}
+
+// fail ends the call and returns its terminal failure.
+func (c *call) fail() *classify.Failure {
+	for i := range c.plan.Choices {
+		c.skip(i, nil, cmp.Or(c.plan.Choices[i].Skip, c.mark(i).out, c.ending.reason), 0)
+	}
+	outcome := cmp.Or(c.outcome, classify.OutcomeNotExecuted)
+	d := c.cause.Detail()
+	d.Source, d.ID = cmp.Or(c.source, c.plan.Choices[0].Target).name, c.requestID()
+	d.Reason, d.Spent, d.Asserted = c.ending.reason, true, false
+	if c.comeBack > 0 {
+		d.Wait = c.comeBack
+	}
+	// A refusal's cause belongs to an earlier call, whose stop is not ours.
+	d.Stopped = c.ending.decision == classify.FailClosed || c.enclosed != noEffect ||
+		c.plan.Safety != Idempotent && outcome == classify.OutcomeUnknown
+	f := c.cause.With(d, outcome, c.trail)
+
+	if f.Class() == classify.SecurityStop {
+		halt(c.outer, f)
+	} else if c.outer != nil {
+		c.outer.report(func(in *inside) { in.spent = f })
+	}
+	c.end(nil, f)
+	return f
+}
+
+// end closes the call, which a served or f ended.
+func (c *call) end(a *Attempt, f *classify.Failure) {
+	c.over = true
+	if c.pending.within != nil {
+		c.effect.Name, c.effect.Failure = c.plan.Subject, f
+		c.pending.End(c.effect)
+	}
+	if len(c.trail) > 0 {
+		c.home().Journal.add(c.plan, c.trail, c.cause, f)
+	}
+	c.endTelemetry(a, f)
+}
+
+var errPanic = classify.New(classify.Unknown, classify.OutcomeUnknown, errors.New("panic"))
+
+// unwind frees what the call holds when a panic passes through Run.
+func (c *call) unwind() {
+	if c.over {
+		return
+	}
+	c.cause, c.outcome = errPanic, classify.OutcomeUnknown
+	c.ending = verdict{decision: classify.FailClosed, reason: reasonPanic}
+	for _, a := range c.running {
+		if a != nil {
+			a.end(true)
+			a.lease.Release()
+			c.record(a, errPanic, c.ending)
+		}
+	}
+	c.fail()
+}
+
+func (c *call) requestID() string {
+	if c.id == "" {
+		c.id = CorrelationID(c.ctx)
+	}
+	return c.id
+}
+
+// CorrelationID returns the trace id in ctx, or else a random id of the same form.
+func CorrelationID(ctx context.Context) string {
+	id := trace.SpanContextFromContext(ctx).TraceID()
+	if !id.IsValid() {
+		binary.LittleEndian.PutUint64(id[:8], rand.Uint64())
+		binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	}
+	var text [2 * len(id)]byte
+	hex.Encode(text[:], id[:])
+	return string(text[:])
+}

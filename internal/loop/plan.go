@@ -1,0 +1,145 @@
+package loop
+
+import (
+	"context"
+
+	"github.com/backstop/backstop/classify"
+)
+
+// Safety says what may follow a failed attempt. Package resilience documents it.
+type Safety uint8
+
+// The safeties.
+const (
+	Unsafe Safety = iota
+	Keyed
+	Idempotent
+)
+
+func (s Safety) String() string {
+	switch s {
+	case Idempotent:
+		return "idempotent"
+	case Keyed:
+		return "keyed"
+	default:
+		return "unsafe"
+	}
+}
+
+// A Kind is what sort of thing an attempt calls.
+type Kind uint8
+
+// The kinds.
+const (
+	Function Kind = iota // a user's code, which proves no outcome unless it asserts one
+	Tool                 // as Function, and an error of unknown class leaves its health alone
+	LLM                  // an HTTP call to a model
+	HTTP                 // any other HTTP call, which draws no hold but a stated wait
+)
+
+// A Plan is a call's targets and the facts that steer it. Run does not change it.
+type Plan struct {
+	Kind    Kind
+	Safety  Safety
+	Choices []Choice // in order; at least one
+
+	// The call's span is named "Operation Subject".
+	Operation, Subject string
+	Stream             bool
+
+	// Tokens estimates the input and MinTokens bounds it from below.
+	// MaxTokens is the cap on the output, if there is one.
+	Tokens, MinTokens, MaxTokens int
+
+	// SelfTimed says that Do enforces Attempt.Timeout and returns promptly when
+	// its context ends. Otherwise an attempt with a timeout gets a goroutine.
+	SelfTimed bool
+
+	// Unreported says that the caller reports the call's effect, with Begin.
+	Unreported bool
+
+	// Observe, if set, receives each attempt and skip once it is decided.
+	Observe func(context.Context, classify.Attempt)
+}
+
+// A Choice is a target as one call sees it.
+type Choice struct {
+	*Target
+	Window int    // in tokens; zero if not stated
+	Price  Price  // for a run's budget
+	Skip   string // a reason that rules it out from the start
+	Payer  Payer
+
+	TakesOver    bool   // Steps.Handover can prepare its input
+	System, Host string // gen_ai.provider.name and server.address
+}
+
+// A Price is the cost of a million tokens.
+type Price struct{ Input, Output float64 }
+
+func (p Price) of(input, output int) float64 {
+	return (p.Input*float64(input) + p.Output*float64(output)) / 1e6
+}
+
+// A Payer says whose credit a choice spends.
+type Payer uint8
+
+// The payers.
+const (
+	Anyone   Payer = iota // no key, or one that is lent to callers
+	Caller                // the caller's own key
+	Operator              // a configured key, closed to a caller whose own was refused
+)
+
+// Steps are the typed parts of a call. Only Do is required.
+type Steps[In, Out any] struct {
+	// Do makes one attempt on the choice at a.Index. What it returns beside
+	// an error is handed back if that error is the one the call reports.
+	Do func(a *Attempt, in In) (Out, error)
+
+	// Repair is asked once per choice after an overflow or a refused key.
+	// If it reports true, the same choice is tried again with its result.
+	Repair func(ctx context.Context, choice int, in In, f *classify.Failure) (In, bool)
+
+	// Handover prepares the input for a choice after known effects.
+	Handover func(ctx context.Context, choice int, in In, effects []Effect) (In, error)
+
+	// Discard frees the result of an attempt that nobody waits for.
+	Discard func(Out)
+}
+
+// The reasons in a call's trail, which docs/failures.md explains.
+const (
+	reasonRetryable      = "retryable"
+	reasonRepaired       = "repaired"
+	reasonNotRetryable   = "not_retryable"
+	reasonAttemptsSpent  = "attempts_spent"
+	reasonAlreadyRetried = "already_retried"
+	reasonRetryBudget    = "retry_budget_spent"
+	reasonTimedOut       = "timed_out"
+	reasonLongWait       = "wait_too_long"
+	reasonNotIdempotent  = "not_idempotent"
+	reasonAmbiguous      = "ambiguous_outcome"
+	reasonEffect         = "enclosed_effect"
+	reasonPossibleEffect = "enclosed_possible_effect"
+	reasonHandover       = "handover"
+	reasonNoHandover     = "no_handover"
+	reasonHandoverFailed = "handover_failed"
+	reasonNoTarget       = "no_target_available"
+	reasonCancelled      = "cancelled"
+	reasonAbandoned      = "run_abandoned"
+	reasonPartial        = "partial_output"
+	reasonHedgeLost      = "hedge_lost"
+	reasonPanic          = "panic"
+	reasonHeld           = "held"
+	reasonOpen           = "circuit_open"
+	reasonDrained        = "drained"
+	reasonRateLimit      = "rate_limit"
+	reasonConcurrency    = "concurrency_limit"
+	reasonRunBudget      = "run_budget"
+	reasonWindow         = "window_too_small"
+	reasonSameKey        = "same_key"
+	reasonSameModel      = "same_model"
+	reasonKeyNotLent     = "key_not_lent"
+)

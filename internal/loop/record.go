@@ -1,0 +1,88 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/backstop/backstop/classify"
+)
+
+// record settles what an ended attempt used, frees its slot and adds it to the trail.
+func (c *call) record(a *Attempt, f *classify.Failure, v verdict) {
+	reply := &unreported
+	// An attempt that was left running still writes to its reply and uses its slot.
+	returned := a.extra == nil || a.race == nil || a.race.collected(a)
+	if a.extra != nil && returned {
+		reply = &a.reply
+	}
+	input, output := c.used(reply, f)
+	if f == nil && reply.Input < 0 {
+		a.reservation.Settle(-1)
+	} else {
+		a.reservation.Settle(input + output)
+	}
+	if c.budget != nil {
+		c.budget.settle(a.reserved, spending{1, input + output, c.plan.Choices[a.Index].Price.of(input, output)})
+	}
+	if returned {
+		a.target.bulkhead.leave()
+	}
+	c.forget(a)
+
+	source := a.target.group.telemetry
+	if f == nil && len(c.trail) == 0 && c.tracer == nil && c.meters == nil && c.plan.Observe == nil {
+		return // nobody will ask about a call that simply worked
+	}
+	step := classify.Attempt{Target: a.target.name, Status: reply.Status, Decision: v.decision, Reason: v.reason, Wait: v.wait, Took: a.Elapsed()}
+	if f != nil {
+		step.Class, step.Outcome = f.Class(), f.Outcome()
+		if step.Status == 0 {
+			step.Status = f.Status()
+		}
+	}
+	if f != nil || len(c.trail) > 0 {
+		c.trail = append(c.trail, step)
+		c.log(source.Logger, &step)
+	}
+	c.endAttempt(a, &step, reply)
+	if c.plan.Observe != nil {
+		c.plan.Observe(c.ctx, step)
+	}
+}
+
+// used returns the tokens to charge for an attempt: those reported, else none
+// for a refusal, else the estimate.
+func (c *call) used(reply *Reply, f *classify.Failure) (input, output int) {
+	if reply.Input < 0 && f != nil && (f.Outcome() != classify.OutcomeUnknown || reply.Status >= 400) {
+		return 0, 0
+	}
+	input, output = reply.Input, reply.Output
+	if input < 0 {
+		input = c.plan.Tokens
+	}
+	if output < 0 || f != nil {
+		output = max(output, reply.Streamed)
+	}
+	return input, output
+}
+
+// skip adds a choice that was passed over to the trail, once.
+func (c *call) skip(i int, cause *classify.Failure, reason string, wait time.Duration) {
+	m, t := c.mark(i), c.plan.Choices[i].Target
+	if m.noted {
+		return
+	}
+	m.noted = true
+	step := classify.Attempt{Target: t.name, Outcome: classify.OutcomeNotExecuted, Decision: classify.Skip, Reason: reason, Wait: wait}
+	if cause != nil {
+		step.Class = cause.Class()
+	}
+	if c.trail == nil {
+		c.trail = make([]classify.Attempt, 0, min(len(c.plan.Choices), 4))
+	}
+	c.trail = append(c.trail, step)
+	c.log(t.group.telemetry.Logger, &step)
+	c.noteSkip(t, &step)
+	if c.plan.Observe != nil {
+		c.plan.Observe(c.ctx, step)
+	}
+}
