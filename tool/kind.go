@@ -1,0 +1,4 @@
+package tool
+
+// A Kind is what was observed of a failed call. Its value never changes.
+type Kind string

@@ -1,0 +1,78 @@
+package tool
+
+import (
+	"context"
+	"errors"
+)
+
+var (
+	// ErrNotFound says that a store has no such record.
+	ErrNotFound = errors.New("no such call")
+
+	// ErrConflict says that another writer came first, and nothing was changed.
+	ErrConflict = errors.New("the call was changed by someone else")
+)
+
+// A Store keeps records. It knows nothing of what states mean: a [Box] reads,
+// decides, and writes on the condition that what it read still holds. A write
+// that runs costs one Insert and one Update.
+//
+// A Store is safe for concurrent use, and every read sees every write that has
+// returned, from any process. It may drop a record that is [Record.Settled],
+// provided that it has dropped every earlier settled record with the same Key.
+type Store interface {
+	// Latest returns the record with the largest ID among those with this Key,
+	// or ErrNotFound. If callID is not empty, only records that have it as their
+	// CallID or LaterCallID count.
+	Latest(ctx context.Context, key, callID string) (Record, error)
+
+	// Insert durably adds r, with a new ID and Version 1, and returns the ID.
+	// It returns ErrConflict unless after is the largest ID among the records
+	// with r.Key, or zero when there is none.
+	Insert(ctx context.Context, r Record, after ID) (ID, error)
+
+	// Update durably replaces the record r.ID with r, at Version r.Version+1.
+	// It returns ErrConflict unless the record is there at r.Version.
+	// A record's Key never changes.
+	Update(ctx context.Context, r Record) error
+
+	// Get returns one record, or ErrNotFound.
+	Get(ctx context.Context, id ID) (Record, error)
+
+	// List returns one page of records.
+	List(ctx context.Context, q Query) ([]Record, error)
+
+	// Seen says that a result was returned to its caller. If the record is still
+	// at this version, the store clears Unseen and adds one to Version.
+	//
+	// Seen must not wait for a disk or a network. A store that outlives its
+	// process applies it about a second later, with other writes where it can,
+	// and on closing. It is meant to be lost if the process dies sooner, since
+	// the result may then have gone no further than the caller's memory.
+	Seen(id ID, version int64)
+
+	// Owner names this open store, and no other, ever.
+	Owner() string
+
+	// Alive reports whether the store with that name is still open. It rests on
+	// something that ends with its process, such as a lock, and never on a clock.
+	// When in doubt it returns an error.
+	Alive(ctx context.Context, owner string) (bool, error)
+}
+
+// A Query selects a page of records.
+type Query struct {
+	States []State // any of these; all if empty
+	Newest bool    // in falling order of ID, instead of rising
+	After  ID      // the last ID of the page before; zero for the first page
+	Limit  int     // see PageSize
+}
+
+// PageSize returns the most records in the page: Limit, but 100 if that is not
+// positive, and never over 1,000.
+func (q Query) PageSize() int {
+	if q.Limit <= 0 {
+		return 100
+	}
+	return min(q.Limit, 1000)
+}
