@@ -23,6 +23,11 @@ const (
 	SecurityStop     Class = "security_stop"     // the tool gate stopped the call; no text or reply yields this
 )
 
+var classes = [...]Class{
+	Transient, Unknown, QuotaExhausted, AuthFailure, ModelUnavailable, ContextOverflow, BudgetExceeded,
+	ToolNotFound, ExecutionFailed, InvalidRequest, ContentBlocked, Cancelled, Denied, SecurityStop,
+}
+
 // A Lane says how an application should treat a failure.
 type Lane string
 
@@ -47,6 +52,8 @@ const (
 type traits struct {
 	retry, changeKey, skipModel bool
 
+	lane    Lane
+	midway  bool // the failure can strike after the call has begun to act
 	who     Retrier
 	kind    string // what was observed, unless a rule says more
 	message string
@@ -57,46 +64,46 @@ type traits struct {
 func (c Class) traits() (t traits, known bool) {
 	switch c {
 	case Transient:
-		return traits{retry: true, who: RetryAutomatic, kind: kindUnavailable,
-			message: "The service is temporarily unavailable. Try again shortly."}, true
+		return traits{retry: true, midway: true, lane: LaneRetriable, who: RetryAutomatic, kind: kindUnavailable,
+			message: "The service is busy or could not be reached for now."}, true
 	case Unknown:
-		return traits{retry: true, who: RetryUser, kind: "unknown",
+		return traits{retry: true, midway: true, lane: LaneExplainable, who: RetryUser, kind: "unknown",
 			message: "The request failed for an unrecognized reason."}, true
 	case QuotaExhausted:
-		return traits{changeKey: true, skipModel: true, who: RetryUser, kind: "quota_exhausted",
+		return traits{changeKey: true, skipModel: true, lane: LaneExplainable, who: RetryUser, kind: "quota_exhausted",
 			message: "The account's credit or usage allowance is spent."}, true
 	case AuthFailure:
-		return traits{changeKey: true, skipModel: true, who: RetryUser, kind: "auth_failure",
+		return traits{changeKey: true, skipModel: true, lane: LaneExplainable, who: RetryUser, kind: "auth_failure",
 			message: "The service refused the credentials or the account."}, true
 	case ModelUnavailable:
-		return traits{skipModel: true, who: RetryUser, kind: "model_unavailable",
-			message: "The requested model is not available."}, true
+		return traits{skipModel: true, lane: LaneExplainable, who: RetryUser, kind: "model_unavailable",
+			message: "The requested model cannot be used with this account or service."}, true
 	case ContextOverflow:
-		return traits{who: RetryUser, kind: "context_overflow",
+		return traits{lane: LaneExplainable, who: RetryUser, kind: "context_overflow",
 			message: "The request is too large for the model. Shorten it and try again."}, true
 	case BudgetExceeded:
-		return traits{skipModel: true, who: RetryUser, kind: "budget_exceeded",
-			message: "A spending limit has been reached."}, true
+		return traits{skipModel: true, lane: LaneExplainable, who: RetryUser, kind: "budget_exceeded",
+			message: "A spending limit set for this work has been reached."}, true
 	case ToolNotFound:
-		return traits{who: RetryNobody, kind: "tool_not_found",
-			message: "The requested tool does not exist."}, true
+		return traits{lane: LaneExplainable, who: RetryNobody, kind: "tool_not_found",
+			message: "No tool of the requested name is on offer."}, true
 	case ExecutionFailed:
-		return traits{who: RetryUser, kind: "execution_failed",
+		return traits{midway: true, lane: LaneExplainable, who: RetryUser, kind: "execution_failed",
 			message: "The operation ran and reported a failure."}, true
 	case InvalidRequest:
-		return traits{who: RetryNobody, kind: "invalid_request",
+		return traits{lane: LaneExplainable, who: RetryNobody, kind: "invalid_request",
 			message: "The request is not valid and would fail the same way again."}, true
 	case ContentBlocked:
-		return traits{who: RetryNobody, kind: "content_blocked",
+		return traits{lane: LaneExplainable, who: RetryNobody, kind: "content_blocked",
 			message: "A safety filter refused the content."}, true
 	case Cancelled:
-		return traits{who: RetryUser, kind: "cancelled",
-			message: "The request was cancelled."}, true
+		return traits{midway: true, lane: LaneExplainable, who: RetryUser, kind: "cancelled",
+			message: "The request was cancelled before it finished."}, true
 	case Denied:
-		return traits{who: RetryNobody, kind: "denied",
-			message: "The operation was not allowed."}, true
+		return traits{lane: LaneExplainable, who: RetryNobody, kind: "denied",
+			message: "A rule or a person did not allow the operation."}, true
 	case SecurityStop:
-		return traits{who: RetryNobody, kind: "security_stop",
+		return traits{lane: LaneSecurityStop, who: RetryNobody, kind: "security_stop",
 			message: "The operation was stopped for security reasons."}, true
 	}
 	t, _ = Unknown.traits()
@@ -106,6 +113,14 @@ func (c Class) traits() (t traits, known bool) {
 func (c Class) known() bool {
 	_, known := c.traits()
 	return known
+}
+
+// claimed returns the class to believe when something other than the tool gate names c.
+func (c Class) claimed() Class {
+	if c == SecurityStop {
+		return Denied
+	}
+	return c
 }
 
 // RetryHelps reports whether trying the same model again could succeed.

@@ -1,143 +1,124 @@
-// Package classify says why a call failed and whether it ran.
+// Package classify gives every failure two answers: its [Class], which says
+// whether another try could help, and its [Outcome], which says whether the
+// call ran and so whether another try is allowed.
+//
+// Most callers want [Error], which reads any error, however an SDK wrapped it
+// or turned it into text. A function that knows what became of its work says so
+// with [Failed] or [NotExecuted]. A [Classifier] adds rules of your own, and
+// secrets to keep out of the text.
+//
+// Text may choose a class and may add doubt. Only structure proves an outcome.
 package classify
 
 import (
-	"context"
-	"errors"
-	"net"
-	"net/http"
-	"strconv"
-	"strings"
-	"time"
+	"fmt"
 
 	"github.com/backstop/backstop/internal/fault"
 	"github.com/backstop/backstop/internal/redact"
 )
 
-const ruleNone = "none"
-
-// A Rule is a user's rule.
-type Rule struct {
-	Name     string `yaml:"name"`
-	Provider string `yaml:"provider"`
-	Status   int    `yaml:"status"`
-	Code     string `yaml:"code"`
-	Contains string `yaml:"contains"`
-	Pattern  string `yaml:"pattern"`
-	Class    Class  `yaml:"class"`
+// A Classifier classifies with a user's rules ahead of the built-in ones, and
+// redacts the secrets it was given. It is immutable and safe for concurrent
+// use. A nil Classifier has the built-in rules only.
+type Classifier struct {
+	rules   []userRule
+	secrets *redact.Redactor
 }
 
-// A Reply is an HTTP reply that reports a failure.
-type Reply struct {
-	Provider      string
-	Status        int
-	Header        http.Header
-	Body, Request []byte
-}
-
-// A Classifier classifies errors.
-type Classifier struct{ secrets *redact.Redactor }
-
-// NewClassifier returns a classifier.
-func NewClassifier(_ []Rule, secrets ...string) (*Classifier, error) {
-	return (*Classifier)(nil).WithSecrets(secrets...), nil
-}
-
-func (c *Classifier) redactor() *redact.Redactor {
-	if c == nil {
-		return nil
+// NewClassifier returns a classifier that tries rules in order. The error
+// names the first rule that is wrong, and why.
+func NewClassifier(rules []Rule, secrets ...string) (*Classifier, error) {
+	c := (*Classifier)(nil).WithSecrets(secrets...)
+	for i, r := range rules {
+		compiled, err := r.compile(i + 1)
+		if err != nil {
+			return nil, fmt.Errorf("rule %d: %w", i+1, err)
+		}
+		c.rules = append(c.rules, compiled)
 	}
-	return c.secrets
+	return c, nil
+}
+
+var builtIn Classifier
+
+func (c *Classifier) safe() *Classifier {
+	if c == nil {
+		return &builtIn
+	}
+	return c
 }
 
 // WithSecrets returns a classifier that also redacts these secrets.
+// It is cheap enough to call for each request.
 func (c *Classifier) WithSecrets(secrets ...string) *Classifier {
-	return &Classifier{c.redactor().With(secrets...)}
+	c = c.safe()
+	return &Classifier{c.rules, c.secrets.With(secrets...)}
 }
 
-// Redact returns text without its secrets.
-func (c *Classifier) Redact(text string) string { return c.redactor().Text(text) }
+// Redact returns text without the classifier's secrets, well-known key shapes,
+// bearer tokens, URL credentials and the values of secret-named fields.
+// Valid JSON stays valid, and clean text is returned as it is.
+func (c *Classifier) Redact(text string) string { return c.safe().secrets.Text(text) }
 
-// Error classifies err.
-func Error(err error) *Failure { return (*Classifier)(nil).Error(err) }
+// Format prints none of the classifier's secrets.
+func (c Classifier) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "classifier(%d rules)", len(c.rules)) }
 
-// Error classifies err.
+// Error classifies err with the built-in rules. It returns nil for nil, and the
+// failure itself if err is or wraps one.
+func Error(err error) *Failure { return builtIn.Error(err) }
+
+// Error is like the function [Error], with the classifier's rules and secrets.
 func (c *Classifier) Error(err error) *Failure {
 	if err == nil {
 		return nil
 	}
-	if f, ok := errors.AsType[*Failure](err); ok {
-		return f
+	c = c.safe()
+	f, _ := c.walk(err)
+	if secrets := f.secrets.Union(c.secrets); secrets != f.secrets {
+		f = f.clone()
+		f.secrets = secrets
 	}
-	o, d := origin{class: Unknown, cause: err, secrets: c.redactor()}, fault.Detail{}
-	if s, ok := errors.AsType[*fault.SecurityStop](err); ok {
-		o.class = SecurityStop
-		return newFailure(o, OutcomeNotExecuted, fault.Detail{Reason: s.Reason, Asserted: true, Structured: true})
-	}
-	n, isNet := errors.AsType[net.Error](err)
-	switch {
-	case errors.Is(err, context.Canceled):
-		o.class = Cancelled
-	case isNet && n.Timeout():
-		o.class, d.Timeout, d.Kind = Transient, true, kindTimeout
-	case isNet:
-		o.class, d.Kind = Transient, kindTransport
-	}
-	return newFailure(o, OutcomeUnknown, d)
+	return f
 }
 
-// New returns an adapter's typed error.
-func New(class Class, outcome Outcome, cause error) *Failure {
-	if class == SecurityStop {
-		class = Denied
-	}
-	return newFailure(origin{class: class, cause: cause}, outcome, fault.Detail{Asserted: true, Structured: true})
-}
+// Failed says that the call gave a definite answer, and that the answer is no.
+// The class is that of err, or [ExecutionFailed] if err says nothing about it.
+// A stopped call stays stopped. Failed returns nil for nil.
+func Failed(err error) error { return assert(err, OutcomeFailed) }
 
-// Failed asserts a definite failure.
-func Failed(err error) error { return assert(err, OutcomeFailed, ExecutionFailed) }
+// NotExecuted says that the call did nothing at all, so that even an unsafe one
+// may move to another target. The class is that of err. A stopped call stays
+// stopped. NotExecuted returns nil for nil.
+func NotExecuted(err error) error { return assert(err, OutcomeNotExecuted) }
 
-// NotExecuted asserts that nothing ran.
-func NotExecuted(err error) error { return assert(err, OutcomeNotExecuted, Unknown) }
-
-func assert(err error, outcome Outcome, fallback Class) error {
+func assert(err error, outcome Outcome) error {
 	if err == nil {
 		return nil
 	}
-	f := Error(err)
-	if f.Stopped() {
-		return f
+	f, fresh := builtIn.walk(err)
+	switch {
+	case f.Stopped():
+		return f.around(err)
+	case !fresh:
+		f = f.around(err)
+	case outcome == OutcomeFailed && (f.Class() == Unknown || f.origin.vague):
+		// A function's own "invalid" or "insufficient funds" is its answer, not a provider's.
+		f = newFailure(origin{class: ExecutionFailed, cause: err, rule: ruleAsserted}, outcome, fault.Detail{})
 	}
-	o, d := *f.safe().origin, f.Detail()
-	if o.class == Unknown {
-		o.class = fallback
-	}
-	d.Asserted = true
-	return newFailure(o, outcome, d)
+	f.outcome, f.detail.Asserted = outcome, true
+	return f
 }
 
-// Reply classifies a reply.
-func (c *Classifier) Reply(r Reply) *Failure {
-	o := origin{class: Unknown, text: string(r.Body), status: r.Status, secrets: c.redactor()}
-	d, outcome := fault.Detail{Source: r.Provider, NoRetry: r.Header.Get("X-Should-Retry") == "false"}, OutcomeUnknown
-	if n, err := strconv.Atoi(r.Header.Get("Retry-After")); err == nil {
-		d.Wait, d.Structured = time.Duration(n)*time.Second, true
+// New returns an adapter's typed error, which states both answers.
+// It cannot make a security stop, giving [Denied] instead, nor undo a stop in cause.
+func New(class Class, outcome Outcome, cause error) *Failure {
+	f := newFailure(origin{class: class.claimed(), cause: cause, rule: ruleAsserted}, outcome,
+		fault.Detail{Asserted: true, Structured: true})
+	if held := findFailure(cause); held != nil {
+		if held.final() {
+			return held.around(cause)
+		}
+		f.detail.Spent, f.secrets = held.detail.Spent, held.secrets
 	}
-	switch s := r.Status; {
-	case s == 402 || strings.Contains(o.text, "insufficient_quota"):
-		o.class, outcome, d.Structured = QuotaExhausted, OutcomeNotExecuted, true
-	case s == 401 || s == 403:
-		o.class, outcome, d.Structured = AuthFailure, OutcomeNotExecuted, s == 401
-	case s == 404:
-		o.class, outcome = ModelUnavailable, OutcomeNotExecuted
-	case s == 429:
-		o.class, outcome, d.RateLimit, d.Kind = Transient, OutcomeNotExecuted, true, kindRateLimited
-	case s == 408 || s >= 500:
-		o.class = Transient
-	case strings.Contains(o.text, "context"):
-		o.class, outcome = ContextOverflow, OutcomeFailed
-	case s >= 400 && s != 409:
-		o.class, outcome = InvalidRequest, OutcomeFailed
-	}
-	return newFailure(o, outcome, d)
+	return f
 }

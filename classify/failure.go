@@ -21,6 +21,7 @@ type Failure struct {
 	outcome  Outcome
 	detail   fault.Detail
 	attempts []Attempt
+	secrets  *redact.Redactor
 	nonce    uint64 // the id, where detail has none
 }
 
@@ -28,12 +29,14 @@ type Failure struct {
 type origin struct {
 	class            Class // as named on the wire, so possibly not one we know
 	cause            error
-	text             string // the cause's words, not yet redacted; "" to ask the cause
-	secrets          *redact.Redactor
+	text             string // a reply's body or a stored cause, not yet redacted; "" to ask the cause
 	status           int
 	rule             string
+	vague            bool // the class rests on everyday words
 	requested, limit int
 }
+
+const unknownSource = "unknown"
 
 var zeroFailure = Failure{origin: new(origin)}
 
@@ -74,7 +77,7 @@ func (f *Failure) Outcome() Outcome { return f.safe().outcome.Worst(OutcomeNotEx
 func (f *Failure) Unwrap() error { return f.safe().origin.cause }
 
 // Source returns the target or component that failed, or "unknown".
-func (f *Failure) Source() string { return f.redact(cmp.Or(f.safe().detail.Source, "unknown")) }
+func (f *Failure) Source() string { return f.redact(cmp.Or(f.safe().detail.Source, unknownSource)) }
 
 // ID returns the correlation id: the trace id if the call had one.
 func (f *Failure) ID() string {
@@ -85,49 +88,56 @@ func (f *Failure) ID() string {
 	return fmt.Sprintf("%016x", f.nonce)
 }
 
+// Is reports whether target is f, or the failure that f is a copy of, so that
+// one made by [New] can serve as a sentinel.
+func (f *Failure) Is(target error) bool {
+	t, ok := target.(*Failure)
+	return ok && t.safe().origin == f.safe().origin
+}
+
+const (
+	stopMessage  = "The operation may have taken effect, so it was not repeated. Check whether it did."
+	doubtMessage = " It may have taken effect."
+)
+
 // Message returns fixed text fit for an end user. Unlike [Failure.Error] it
 // holds nothing that a provider or a caller wrote.
 func (f *Failure) Message() string {
 	t, _ := f.Class().traits()
 	switch {
-	case f.Class() == SecurityStop:
-	case f.Stopped():
+	case f.Stopped() && f.Class() != SecurityStop:
 		return stopMessage
-	case f.inDoubt():
-		return t.message + " Part of it may have taken effect."
+	case t.midway && f.inDoubt():
+		return t.message + doubtMessage
 	}
 	return t.message
 }
 
-const stopMessage = "The operation may have taken effect, so it was not repeated. Check its result before trying again."
+// inDoubt reports that the call may have run, and that no attempt loop, which
+// would have stopped an unsafe one, has seen it.
+func (f *Failure) inDoubt() bool { return f.Outcome() == OutcomeUnknown && !f.safe().detail.Spent }
 
-// inDoubt reports an unknown outcome on a class that sounds like a definite no.
-func (f *Failure) inDoubt() bool {
-	return f.Outcome() == OutcomeUnknown && (f.Class() == ExecutionFailed || f.Class() == Cancelled)
-}
-
-// WhoMayRetry returns who may make the call again.
+// WhoMayRetry returns who may make the call again. It is [RetryAutomatic] only
+// if the call is proved not to have acted, or is known to be safe to repeat.
 func (f *Failure) WhoMayRetry() Retrier {
-	if f.Stopped() {
-		return RetryNobody
-	}
 	t, _ := f.Class().traits()
-	if t.who == RetryAutomatic && f.Outcome() == OutcomeUnknown && !f.safe().detail.Spent {
-		// It may have run, and no loop that knew its safety has let it be repeated.
+	switch {
+	case f.Stopped():
+		return RetryNobody
+	case t.who == RetryAutomatic && f.inDoubt():
 		return RetryUser
 	}
 	return t.who
 }
 
 // Lane returns how an application should treat the failure.
+// A stopped call is never retriable.
 func (f *Failure) Lane() Lane {
-	switch {
-	case f.Class() == SecurityStop:
-		return LaneSecurityStop
-	case f.Class().RetryHelps() && !f.Stopped():
-		return LaneRetriable
+	t, _ := f.Class().traits()
+	if t.lane == LaneRetriable && f.Stopped() {
+		return LaneExplainable
 	}
-	return LaneExplainable
+	return t.lane
 }
 
 // RetryAfter returns how long to wait before coming back, or 0 if nobody said.
@@ -169,7 +179,28 @@ func (f *Failure) Detail() fault.Detail { return f.safe().detail }
 // With is for backstop's own packages. It returns a copy of f with this detail,
 // outcome and attempts, and keeps the slice. If d has no ID the copy gets a new one.
 func (f *Failure) With(d fault.Detail, o Outcome, attempts []Attempt) *Failure {
-	return &Failure{origin: f.safe().origin, outcome: o, detail: d, attempts: attempts, nonce: rand.Uint64()}
+	f = f.safe()
+	return &Failure{origin: f.origin, outcome: o, detail: d, attempts: attempts, secrets: f.secrets, nonce: rand.Uint64()}
 }
 
-func (f *Failure) redact(text string) string { return f.safe().origin.secrets.Text(text) }
+// clone returns a copy with the same id, which the caller may change before sharing it.
+func (f *Failure) clone() *Failure {
+	c := *f.safe()
+	return &c
+}
+
+// around returns a copy of f whose cause is err, an error that holds f.
+func (f *Failure) around(err error) *Failure {
+	c := f.clone()
+	if err != error(f) { //nolint:errorlint // a wrapper adds words of its own, which must be kept
+		o := *c.origin
+		o.cause, o.text = err, ""
+		c.origin = &o
+	}
+	return c
+}
+
+// final reports a stop of either kind, which nothing may undo.
+func (f *Failure) final() bool { return f.Stopped() || f.Class() == SecurityStop }
+
+func (f *Failure) redact(text string) string { return f.safe().secrets.Text(text) }

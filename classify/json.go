@@ -1,27 +1,83 @@
 package classify
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"time"
 
 	"github.com/backstop/backstop/internal/fault"
 )
 
+// stored is a failure's form in JSON. Names are never changed or reused.
 type stored struct {
 	Class   Class   `json:"class"`
 	Outcome Outcome `json:"outcome"`
-	Reason  string  `json:"reason"`
-	Stopped bool    `json:"stopped"`
+	Source  string  `json:"source"`
+	ID      string  `json:"id"`
+
+	// These are derived: written for other readers, and ignored when read.
+	Message     string  `json:"message"`
+	Lane        Lane    `json:"lane"`
+	WhoMayRetry Retrier `json:"who_may_retry"`
+
+	Cause      string        `json:"cause,omitempty"`
+	Status     int           `json:"status,omitempty"`
+	Rule       string        `json:"rule,omitempty"`
+	Kind       string        `json:"kind,omitempty"`
+	Reason     string        `json:"reason,omitempty"`
+	RetryAfter time.Duration `json:"retry_after_ns,omitempty"`
+	Requested  int           `json:"tokens_requested,omitempty"`
+	Limit      int           `json:"tokens_limit,omitempty"`
+	Stopped    bool          `json:"stopped,omitempty"`
+	Spent      bool          `json:"spent,omitempty"`
+	NoRetry    bool          `json:"no_retry,omitempty"`
+	Asserted   bool          `json:"asserted,omitempty"`
+	Structured bool          `json:"structured,omitempty"`
+	Echoed     bool          `json:"echoed,omitempty"`
+	RateLimit  bool          `json:"rate_limit,omitempty"`
+	Timeout    bool          `json:"timeout,omitempty"`
+	PerModel   bool          `json:"per_model,omitempty"`
+	Attempts   []Attempt     `json:"attempts,omitempty"`
 }
 
-// MarshalJSON writes the stored form.
-func (f *Failure) MarshalJSON() ([]byte, error) {
-	return json.Marshal(stored{f.Class(), f.Outcome(), f.Reason(), f.Stopped()})
+// MarshalJSON writes everything that the failure's methods report, redacted.
+// The cause is written as text.
+func (f Failure) MarshalJSON() ([]byte, error) {
+	o, d := f.safe().origin, f.Detail()
+	return json.Marshal(stored{
+		Class: cmp.Or(o.class, Unknown), Outcome: cmp.Or(f.outcome, OutcomeUnknown), Source: f.Source(), ID: f.ID(),
+		Message: f.Message(), Lane: f.Lane(), WhoMayRetry: f.WhoMayRetry(),
+		Cause: f.cause(), Status: o.status, Rule: o.rule, Kind: f.redact(d.Kind), Reason: f.Reason(),
+		RetryAfter: d.Wait, Requested: o.requested, Limit: o.limit,
+		Stopped: d.Stopped, Spent: d.Spent, NoRetry: d.NoRetry, Asserted: d.Asserted, Structured: d.Structured,
+		Echoed: d.Echoed, RateLimit: d.RateLimit, Timeout: d.Timeout, PerModel: d.PerModel,
+		Attempts: f.Attempts(),
+	})
 }
 
-// UnmarshalJSON reads the stored form.
+// UnmarshalJSON reads a stored failure into f, which must not be shared yet.
+// A class or outcome from a newer version behaves as unknown, and is written
+// back under its own name. A stored security stop stays one, so read only
+// JSON that you trust.
 func (f *Failure) UnmarshalJSON(data []byte) error {
-	var s stored
-	err := json.Unmarshal(data, &s)
-	*f = *newFailure(origin{class: s.Class}, s.Outcome, fault.Detail{Reason: s.Reason, Stopped: s.Stopped})
-	return err
+	var s *stored
+	if err := json.Unmarshal(data, &s); err != nil {
+		return fmt.Errorf("classify: reading a failure: %w", err)
+	}
+	if s == nil {
+		return nil
+	}
+	if s.Source == unknownSource {
+		s.Source = ""
+	}
+	o := origin{class: s.Class, text: s.Cause, status: s.Status, rule: s.Rule, requested: s.Requested, limit: s.Limit}
+	*f = *newFailure(o, s.Outcome, fault.Detail{})
+	f.attempts = s.Attempts
+	f.detail = fault.Detail{
+		Source: s.Source, ID: s.ID, Wait: s.RetryAfter, Kind: s.Kind, Reason: s.Reason,
+		Stopped: s.Stopped, Spent: s.Spent, NoRetry: s.NoRetry, Asserted: s.Asserted, Structured: s.Structured,
+		Echoed: s.Echoed, RateLimit: s.RateLimit, Timeout: s.Timeout, PerModel: s.PerModel,
+	}
+	return nil
 }

@@ -27,7 +27,9 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand()
+	root.AddCommand(
+		classifyCommand(),
+	)
 	return root
 }
 

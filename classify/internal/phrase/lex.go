@@ -1,0 +1,329 @@
+package phrase
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A Word is the hash of a word without its letter case and plural ending.
+type Word uint64
+
+const (
+	hashStart Word = 14695981039346656037
+	hashPrime Word = 1099511628211
+)
+
+// Of returns the Word for one word of letters or digits, or one Han character.
+func Of(word string) Word {
+	if n := len(word); n > 3 && word[n-1]|0x20 == 's' && word[n-2]|0x20 != 's' {
+		word = word[:n-1]
+	}
+	h := hashStart
+	for i := range len(word) {
+		h = (h ^ Word(word[i]|0x20)) * hashPrime
+	}
+	return h
+}
+
+// Words that the lexer writes for things that are not words.
+var (
+	wordCan, wordNot, wordCannot = Of("can"), Of("not"), Of("cannot")
+	wordOver, wordUnder          = Of("gt"), Of("lte")
+	wordPage                     = Of("htmlpage")
+)
+
+// Flags describe a token and what precedes it.
+type Flags uint8
+
+// The flags.
+const (
+	Number Flags = 1 << iota // the token is a number
+	Inside                   // a number that is part of a name, version, address or id
+	Break                    // a sentence, line or JSON member ends before it
+	Lead                     // a colon or an opening bracket comes before it
+	Opens                    // a quotation starts at it
+	Closed                   // a quotation ends before it
+)
+
+// A Token is one word, number or Han character.
+type Token struct {
+	Word       Word
+	Value      float64 // of a number
+	Start, End int32   // in the string it was read from
+	place      int32   // how many spaces came before; gaps are measured in these
+	Flags      Flags
+}
+
+// Is reports whether the token has any of the flags.
+func (t Token) Is(f Flags) bool { return t.Flags&f != 0 }
+
+// A lexer reads words through any depth of JSON, Python or Go quoting without
+// parsing it: escapes are decoded, and other punctuation only separates.
+type lexer struct {
+	s      string
+	tokens []Token
+	next   Flags // for the next token
+	place  int32
+	html   bool
+	all    bool // read links and markup too
+}
+
+func (l *lexer) emit(w Word, start, end int) {
+	l.tokens = append(l.tokens, Token{Word: w, Start: int32(start), End: int32(end), place: l.place, Flags: l.next})
+	l.next = 0
+}
+
+func (l *lexer) run() {
+	l.next = Break
+	for i := 0; i < len(l.s); {
+		switch c := l.s[i]; {
+		case c == ' ':
+			l.place++
+			i++
+		case isLetter(c):
+			i = l.word(i)
+		case isDigit(c):
+			i = l.number(i)
+		default:
+			i = l.mark(i)
+		}
+	}
+}
+
+// at returns the byte at i, or 0 outside the text.
+func (l *lexer) at(i int) byte {
+	if uint(i) < uint(len(l.s)) {
+		return l.s[i]
+	}
+	return 0
+}
+
+// word reads one word of a camelCase, snake_case or plain name.
+func (l *lexer) word(start int) int {
+	s, i := l.s, start
+	for i < len(s) && isUpper(s[i]) {
+		i++
+	}
+	if i-start > 1 && isLower(l.at(i)) {
+		i-- // the last capital of "APIError" starts the next word
+	} else {
+		for i < len(s) && isLower(s[i]) {
+			i++
+		}
+	}
+	c := l.at(i)
+	if c == ':' && !l.all && strings.HasPrefix(s[i:], "://") {
+		return l.link(i)
+	}
+	if c == '\'' || c == '\\' || c == "’"[0] {
+		if end, ok := l.contraction(start, i); ok {
+			return end
+		}
+	}
+	if w := Of(s[start:i]); w == wordCannot {
+		l.emit(wordCan, start, i)
+		l.emit(wordNot, start, i)
+	} else {
+		l.emit(w, start, i)
+	}
+	return i
+}
+
+// contraction spells "doesn't" as "does not", and drops "'s", "'re" and "'ve".
+func (l *lexer) contraction(start, i int) (end int, ok bool) {
+	r, tail := l.decode(i)
+	if r != '\'' && r != '’' {
+		return 0, false
+	}
+	for end = tail; end < tail+3 && isLower(l.at(end)); {
+		end++
+	}
+	word := l.s[start:i]
+	switch l.s[tail:end] {
+	case "t":
+		if Of(word) != wordCan {
+			word = strings.TrimSuffix(word, "n")
+		}
+		l.emit(Of(word), start, i)
+		l.emit(wordNot, i, end)
+	case "s", "re", "ve":
+		l.emit(Of(word), start, i)
+	default:
+		return 0, false
+	}
+	return end, true
+}
+
+// link skips a URL, whose words say nothing about the error, unless it points
+// at an entry in a list of error codes.
+func (l *lexer) link(i int) int {
+	end := i
+	for end < len(l.s) && l.s[end] > ' ' && l.s[end] < utf8.RuneSelf && !strings.ContainsRune(`"'\<>),`, rune(l.s[end])) {
+		end++
+	}
+	if at := strings.Index(l.s[i:end], "error-code#"); at >= 0 {
+		return i + at
+	}
+	if c := l.s[end-1]; c == '.' || c == ':' {
+		end--
+	}
+	return end
+}
+
+func (l *lexer) number(start int) int {
+	i, value := start, 0.0
+	for ; ; i++ {
+		if c := l.at(i); isDigit(c) {
+			value = value*10 + float64(c-'0')
+		} else if c != ',' || !isDigit(l.at(i+1)) || !isDigit(l.at(i+2)) || !isDigit(l.at(i+3)) || isDigit(l.at(i+4)) {
+			break
+		}
+	}
+	if l.at(i) == '.' && isDigit(l.at(i+1)) {
+		scale := 1.0
+		for i++; isDigit(l.at(i)); i++ {
+			scale /= 10
+			value += scale * float64(l.s[i]-'0')
+		}
+	}
+	l.next |= Number
+	before, earlier, after := l.at(start-1), l.at(start-2), l.at(i)
+	switch {
+	case isLetter(before) && earlier != '\\',
+		(before == '-' || before == '_' || before == '.' || before == '@') && isAlnum(earlier),
+		before == ':' && isDigit(earlier),
+		(after == '-' || after == '.') && isDigit(l.at(i+1)):
+		l.next |= Inside
+	case before == '-' && !isAlnum(earlier):
+		value = -value
+	}
+	l.emit(Of(l.s[start:i]), start, i)
+	l.tokens[len(l.tokens)-1].Value = value
+	return i
+}
+
+// mark reads anything but an ASCII letter or digit.
+func (l *lexer) mark(i int) int {
+	r, end := l.decode(i)
+	switch r {
+	case '\n', '。', '！', '{', '}':
+		l.next |= Break
+		l.place++
+	case '.', '!', '?':
+		if l.at(end) == ' ' && !isLower(l.at(end+1)) {
+			l.next |= Break
+		}
+	case ',':
+		if isQuote(l.at(end)) || l.at(end) == ' ' && isQuote(l.at(end+1)) && isQuote(l.at(i-1)) {
+			l.next |= Break
+		}
+	case ':', '[', '(', '：':
+		l.next |= Lead
+	case '"', '\'', '`', '‘', '’', '“', '”':
+		if isAlnum(l.at(i - 1)) {
+			l.next |= Closed
+		} else {
+			l.next |= Opens
+		}
+	case '>':
+		if l.at(i-1) == ' ' {
+			l.emit(wordOver, i, end)
+		}
+	case '<':
+		if l.at(end) == '=' {
+			l.emit(wordUnder, i, end)
+		} else if !l.all {
+			return l.tag(end)
+		}
+	default:
+		if r >= 0x2E80 && unicode.Is(unicode.Han, r) {
+			l.place++
+			l.emit(Word(r)*hashPrime, i, end)
+		}
+	}
+	return end
+}
+
+// tag skips the markup of an HTML page, with its scripts and styles.
+func (l *lexer) tag(i int) int {
+	rest := l.s[i:]
+	if !l.html {
+		if l.html = hasPrefixFold(rest, "html") || hasPrefixFold(rest, "!doctype"); !l.html {
+			l.next |= Lead
+			return i
+		}
+		l.emit(wordPage, i, i)
+	}
+	closer := ">"
+	switch {
+	case hasPrefixFold(rest, "script"):
+		closer = "/script>"
+	case hasPrefixFold(rest, "style"):
+		closer = "/style>"
+	}
+	l.next |= Break
+	if _, after, ok := strings.Cut(rest, closer); ok {
+		return len(l.s) - len(after)
+	}
+	return len(l.s)
+}
+
+// decode returns the character at i and where it ends, undoing any depth of escapes.
+func (l *lexer) decode(i int) (r rune, end int) {
+	if c := l.s[i]; c >= utf8.RuneSelf {
+		r, size := utf8.DecodeRuneInString(l.s[i:])
+		return r, i + size
+	} else if c != '\\' {
+		return rune(c), i + 1
+	}
+	i = l.pastSlashes(i)
+	switch c := l.at(i); c {
+	case 'n', 'r', 't':
+		return '\n', i + 1
+	case '"', '\'':
+		return rune(c), i + 1
+	case 'u':
+		if n, ok := l.hex(i+1, 4); ok {
+			return rune(n), i + 5
+		}
+	case 'x': // Python prints the UTF-8 of a bytes value one escape a byte
+		var buf [utf8.UTFMax]byte
+		n := 0
+		for end = i; !utf8.FullRune(buf[:n]) && l.at(i) == 'x'; n++ {
+			b, ok := l.hex(i+1, 2)
+			if !ok {
+				break
+			}
+			buf[n], end = byte(b), i+3
+			i = l.pastSlashes(end)
+		}
+		r, _ = utf8.DecodeRune(buf[:n])
+		return r, end
+	}
+	return ' ', i
+}
+
+func (l *lexer) pastSlashes(i int) int {
+	for l.at(i) == '\\' {
+		i++
+	}
+	return i
+}
+
+func (l *lexer) hex(i, digits int) (uint64, bool) {
+	n, err := strconv.ParseUint(l.s[i:min(i+digits, len(l.s))], 16, 16)
+	return n, err == nil && i+digits <= len(l.s)
+}
+
+func hasPrefixFold(s, prefix string) bool {
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
+}
+
+func isUpper(c byte) bool  { return c-'A' < 26 }
+func isLower(c byte) bool  { return c-'a' < 26 }
+func isLetter(c byte) bool { return isLower(c | 0x20) }
+func isDigit(c byte) bool  { return c-'0' < 10 }
+func isAlnum(c byte) bool  { return isLetter(c) || isDigit(c) }
+func isQuote(c byte) bool  { return c == '"' || c == '\'' || c == '\\' }

@@ -1,0 +1,117 @@
+package classify
+
+import "slices"
+
+// builtInRules returns the rules in the order in which they are tried: what an
+// error says precisely comes before its status, and its status before what it
+// says loosely. Providers often send a precise message under the wrong status
+// or a catch-all code, and seldom the reverse.
+func builtInRules() []rule {
+	return slices.Concat(
+		certainRules(), budgetRules(), contentRules(), creditRules(), overflowRules(), limitRules(),
+		accessRules(), requestRules(), outageRules(), statusRules(), looseRules(),
+	)
+}
+
+// synonyms are the names that phrases use for sets of alternatives.
+func synonyms() map[string]string {
+	return map[string]string{
+		"EXCEED":      "exceed|exceeded|exceeding|over|above|beyond|surpass|surpassed|gt|greater_than|larger_than|longer_than|more_than|bigger_than|higher_than",
+		"MET":         "exceed|exceeded|exceeding|reach|reached|reaches|hit|crossed|exhausted|used_up|over|met",
+		"SPENT":       "exhausted|depleted|used_up|spent|consumed|run_out|ran_out|insufficient|not_enough|not_sufficient|too_low|drained",
+		"LACKS":       "insufficient|not_enough|not_have_enough|not_have_sufficient|out_of|exhausted|depleted|used_up|used_all|no_remaining|no_more|no_available",
+		"MONEY":       "credit|balance|wallet|prepayment",
+		"TOOBIG":      "too_long|too_large|too_big|too_lengthy|oversized",
+		"INPUT":       "prompt|input|message|conversation|context|request|payload|body|text|history|query|content|document|sequence|entity",
+		"MAX":         "max|maximum|maximal",
+		"WINDOW":      "context_length|context_window|context_size|context_limit|max_model_len|max_seq_len|sequence_length|model_length|n_ctx|num_ctx|max_context|maximum_context",
+		"OUTCAP":      "max_token|max_output_token|max_completion_token|max_new_token|maximum_token|max_tokens_to_sample|max_gen_len|max_token_count",
+		"KEY":         "api_key|apikey|api_token|access_token|auth_token|access_key|subscription_key|bearer_token|security_token|credential|oauth_token|refresh_token|session_token|authentication_token|authorization_token|jwt|secret_key|id_token|virtual_key|user_token|license_key",
+		"BAD":         "invalid|incorrect|wrong|bad|malformed|expired|revoked|missing|not_valid|unrecognized|invalidated|illegal",
+		"BARRED":      "suspended|disabled|deactivated|banned|blocked|terminated|restricted|locked|revoked|frozen|on_hold|deleted|closed|inactive|not_active|flagged",
+		"ACCOUNT":     "account|organization|organisation|org|project|workspace|team|tenant|user|consumer|subscription",
+		"PLACE":       "country|countries|region|location|territory|territories|geography",
+		"MODEL":       "model|deployment|engine",
+		"ABSENT":      "not_found|not_exist|not_exists|not_be_found|no_longer_exist|notfound|nonexistent",
+		"RETIRED":     "deprecated|decommissioned|retired|discontinued|sunset|sunsetted|removed|end_of_life|end_of_its_life|no_longer|shut_down|offline|archived|delisted|eol",
+		"REFUSED":     "blocked|filtered|flagged|rejected|refused|denied|violate|violated|violation|violating|triggered|triggering|prohibited",
+		"PARAM":       "parameter|param|argument|field|property|properties|value|option|schema|role|keyword|header|attribute",
+		"FEATURE":     "tool|function|image|vision|system|temperature|thinking|reasoning|streaming|stream|json|response_format|audio|video|multimodal|prefill|logprob|stop|top|structured|caching|embedding|generate|chat|file|pdf|developer",
+		"CONCURRENCY": "concurrency|concurrent|parallel_request|simultaneous|in_flight|并发",
+		"LINK":        "connection|connect|socket|stream|network|transport|pipe|peer|websocket|tunnel",
+	}
+}
+
+// certainRules come first because their errors go on to quote text of any kind.
+func certainRules() []rule {
+	return []rule{
+		{name: "bad_generation", class: Transient, phrases: `
+			tool use failed, failed generation, json validate failed, output parse failed, malformed function call
+			model produced|generated|returned invalid|malformed, error parsing tool call, model error & produced invalid`},
+		{name: "schema_violation", class: InvalidRequest, status: not(401, 402, 403, 413, 429), phrases: `
+			extra input are not permitted, extra forbidden, field required, unrecognized request argument
+			unknown|unsupported|unrecognized parameter|param|argument|field, invalid json payload, invalid schema for
+			failed to deserialize the json body, json exception parse error`},
+		// A payment's own 402 must not be taken for a provider's spent credit.
+		{name: "card_declined", class: ExecutionFailed, phrases: `card error|declined, !MONEY|billing|quota`},
+		{name: "unknown_tool", class: ToolNotFound, status: is(0), phrases: `
+			unknown tool, no such tool, tool ABSENT, tool ~ ABSENT, !model|message|type|result|call|use|choice|id`},
+		{name: "bad_certificate", class: Unknown, marks: network | noRetry, status: is(0), phrases: `
+			x 509, certificate verify|verification failed, self signed certificate|cert, unable to verify ~ certificate|leaf
+			unable to get ~ issuer certificate|cert, cert|certificate has expired, cert altname invalid, pkix path
+			invalid peer certificate, server gave http response to https client`},
+		{name: "no_such_host", class: Transient, marks: network | noRetry, status: is(0), phrases: `
+			no such host, enotfound, name or service not known, nodename nor servname, unknown host exception
+			err name not resolved, could not resolve host, nxdomain`},
+	}
+}
+
+// statusRules apply when nothing precise was said.
+func statusRules() []rule {
+	return []rule{
+		{name: "status_401", class: AuthFailure, status: is(401, 407)},
+		{name: "status_402", class: QuotaExhausted, status: is(402)},
+		{name: "status_403", class: AuthFailure, status: is(403, 451, 511)},
+		{name: "status_404_model", class: ModelUnavailable, marks: generic, status: is(404, 410), phrases: `
+			MODEL, requested entity, !htmlpage, !invalid url, !page|path|route|url ABSENT, !can not post|get`},
+		{name: "status_410", class: ModelUnavailable, status: is(410)},
+		{name: "status_413", class: ContextOverflow, status: is(413)},
+		{name: "status_429", class: Transient, marks: rateLimit | limit, status: is(429)},
+		{name: "status_timeout", class: Transient, marks: timeout, status: is(408, 504, 522, 524, 598, 599)},
+		{name: "status_busy", class: Transient, status: is(423, 425, 498, statusClientClosed)},
+		{name: "status_409_rejected", class: InvalidRequest, marks: generic, status: is(409), phrases: `invalid request|argument, already exist`},
+		{name: "status_unclear", class: Unknown, status: is(409, 424)},
+		{name: "status_501", class: InvalidRequest, status: is(501, 505)},
+		{name: "status_4xx", class: InvalidRequest, status: hundreds(4)},
+		{name: "status_5xx", class: Transient, status: hundreds(5)},
+	}
+}
+
+// looseRules read an error that has no status and says nothing precise.
+func looseRules() []rule {
+	return []rule{
+		{name: "says_timeout", class: Transient, marks: timeout, phrases: `
+			timeout|timedout|etimedout|timeouterror|timed_out|time_out|超时, deadline exceeded|expired, took too long, not respond in time
+			!invalid|unknown|unexpected ~ timeout`},
+		{name: "says_cancelled", class: Cancelled, phrases: `
+			cancelled|canceled error, request|operation|task|call|generation|query|context ~ cancelled|canceled|aborted, abort error
+			keyboard interrupt, 已取消|取消请求`},
+		{name: "says_unauthorized", class: AuthFailure, marks: generic, phrases: `
+			unauthorized|unauthorised|unauthenticated, authentication|auth|permission error, access denied exception, permission denied error`},
+		{name: "says_bad_request", class: InvalidRequest, marks: generic, phrases: `
+			bad request, invalid request|argument, validation exception, unprocessable, failed precondition, method not allowed`},
+		{name: "says_server_fault", class: Transient, marks: generic, phrases: `
+			internal server|service error|exception, server error, internal error|failure, bad gateway, service unavailable, unavailable error
+			code|status unavailable|internal, type api error, server ~ error ~ processing, error occurred while processing
+			try|retry ~ later|shortly|soon, can retry, please retry, eof, upstream error, 服务器错误|内部错误|服务异常|系统异常|系统错误|稍后|网络错误|网络异常`},
+		{name: "says_model_missing", class: ModelUnavailable, marks: generic, phrases: `not found error|exception & MODEL, requested entity ~ ABSENT`},
+		{name: "says_no_funds", class: QuotaExhausted, marks: vague, phrases: `LACKS ~ fund|point|token, payment required, billing`},
+		{name: "says_forbidden", class: AuthFailure, marks: vague | generic, phrases: `
+			forbidden, access|permission denied, not authorized|authorised|authenticated|logged_in, 无权|没有权限|权限不足|禁止访问`},
+		{name: "says_limit", class: Transient, marks: vague | rateLimit | limit, phrases: `limit MET, MET ~ limit, too many`},
+		{name: "says_invalid", class: InvalidRequest, marks: vague, phrases: `
+			validation error|failed, unsupported, not support|supported|allowed|permitted, must|should be|have|contain|not, is|are required
+			can not be empty|null|used, invalid|missing|unexpected PARAM|INPUT|FEATURE|type|format|url, expected ~ got|but|received, 不支持|不能为空|不合法|无效`},
+		{name: "says_unavailable", class: Transient, marks: vague, phrases: `unavailable, try again, temporary|temporarily, busy, 重试|不可用`},
+	}
+}
