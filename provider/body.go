@@ -1,0 +1,189 @@
+package provider
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	maxBody      = 64 << 20 // of a request that can be replayed, and of a reply that is checked
+	maxErrorBody = 1 << 20
+
+	// net/http sends a bytes.Reader in the same packet as the headers, and any
+	// other reader after them. Below this size that is worth a copy.
+	smallBody = 8 << 10
+)
+
+// A body is a request's body, read so that it can be sent again.
+type body struct {
+	buffer *buffer       // nil if nothing was read
+	rest   io.ReadCloser // what was not read; then there can be one attempt only
+	sent   atomic.Bool   // rest now belongs to the base transport
+
+	mu    sync.Mutex
+	ended bool
+}
+
+// A buffer returns to the pool once the call, and each transport that may
+// still be sending it, has let go.
+type buffer struct {
+	data  []byte
+	users atomic.Int32
+}
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+func (b *buffer) release() {
+	if b.users.Add(-1) == 0 {
+		buffers.Put(b)
+	}
+}
+
+// take owns the request's body from here on, and reads it if replay is set.
+func (b *body) take(req *http.Request, replay bool) (err error) {
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil
+	}
+	if b.rest = req.Body; !replay || req.ContentLength > maxBody {
+		return nil
+	}
+	b.buffer = buffers.Get().(*buffer)
+	b.buffer.users.Store(1)
+	var whole bool
+	if b.buffer.data, whole, err = readUpTo(b.buffer.data[:0], req.Body, req.ContentLength, maxBody); whole {
+		b.rest = nil
+		_ = req.Body.Close() // everything has been read
+	}
+	return err
+}
+
+// readUpTo appends r to data until it ends or passes limit, and reports whether it ended.
+func readUpTo(data []byte, r io.Reader, length int64, limit int) (_ []byte, whole bool, err error) {
+	const trusted = 1 << 20 // how far a stated length is believed before any of it has come
+	for len(data) <= limit {
+		if len(data) == cap(data) || len(data) == 0 {
+			more := max(len(data), 512)
+			if rest := int(min(length, int64(limit))) + 1 - len(data); length > 0 && rest > 0 {
+				more = min(rest, max(8*len(data), trusted))
+			}
+			data = slices.Grow(data, min(more, limit+1-len(data)))
+		}
+		n, err := r.Read(data[len(data):min(cap(data), limit+1)])
+		data = data[:len(data)+n]
+		if err == io.EOF {
+			return data, len(data) <= limit, nil
+		} else if err != nil {
+			return data, false, err
+		}
+	}
+	return data, false, nil
+}
+
+func (b *body) bytes() []byte {
+	if b.buffer == nil {
+		return nil
+	}
+	return b.buffer.data
+}
+
+// hold keeps the bytes for an attempt, until drop. It reports false if the call has ended.
+func (b *body) hold() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.buffer != nil && !b.ended {
+		b.buffer.users.Add(1)
+	}
+	return !b.ended
+}
+
+func (b *body) drop() {
+	if b.buffer != nil {
+		b.buffer.release()
+	}
+}
+
+// release ends the call's use of the body.
+func (b *body) release() {
+	b.mu.Lock()
+	b.ended = true
+	b.mu.Unlock()
+	if b.rest != nil && !b.sent.Load() {
+		_ = b.rest.Close() // it was never needed
+	}
+	b.drop()
+}
+
+// attach gives out the body, made of the given pieces of what was read.
+func (b *body) attach(out *http.Request, pieces [3][]byte) {
+	if b.rest != nil {
+		b.sent.Store(true)
+		if b.buffer != nil {
+			b.buffer.users.Add(1) // never given back: there is no telling when it has been sent
+			out.Body = readCloser{io.MultiReader(bytes.NewReader(b.buffer.data), b.rest), b.rest}
+		}
+		out.GetBody = nil
+		return
+	}
+	size := len(pieces[0]) + len(pieces[1]) + len(pieces[2])
+	out.ContentLength, out.TransferEncoding = int64(size), nil
+	switch {
+	case size == 0:
+		out.Body, out.GetBody = nil, nil
+		return
+	case size <= smallBody:
+		data := slices.Concat(pieces[:]...)
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
+	default:
+		out.GetBody = func() (io.ReadCloser, error) {
+			if !b.hold() {
+				return nil, http.ErrBodyReadAfterClose
+			}
+			return &pieceReader{pieces: pieces, buffer: b.buffer}, nil
+		}
+	}
+	if out.Body, _ = out.GetBody(); out.Body == nil {
+		out.Body = new(pieceReader) // a hedge that has outlived its call must send nothing
+	}
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// A pieceReader reads parts of a pooled buffer. HTTP/2 may close it during a read.
+type pieceReader struct {
+	mu     sync.Mutex
+	pieces [3][]byte
+	buffer *buffer // nil once closed
+}
+
+func (r *pieceReader) Read(p []byte) (n int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.buffer == nil {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	for i, piece := range r.pieces {
+		copied := copy(p[n:], piece)
+		r.pieces[i], n = piece[copied:], n+copied
+	}
+	if n == 0 && len(p) > 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (r *pieceReader) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.buffer != nil {
+		r.buffer.release()
+		r.buffer = nil
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/pins"
+	"github.com/backstop/backstop/internal/wire"
+	"github.com/backstop/backstop/resilience"
+)
+
+// A call is one RoundTrip. Its attempts may run at once, and only read it.
+type call struct {
+	transport *Transport
+	table     *table
+	req       *http.Request
+
+	origin      origin
+	unaddressed bool // it came through the server
+	strayed     bool // a redirect has led it away from the origin that the caller addressed
+	signed      bool
+	key         string // the caller's own
+	endpoint    wire.Endpoint
+	facts       wire.Request
+	body        body
+
+	route   *route // nil if it has none
+	lanes   []lane
+	session pins.ID // zero for none
+	plan    loop.Plan
+
+	refused atomic.Pointer[keyValue] // the configured key last refused
+
+	// Room for the usual call that follows no route.
+	oneLane   [1]lane
+	oneChoice [1]loop.Choice
+}
+
+var steps = loop.Steps[*call, *exchange]{
+	Do: func(a *loop.Attempt, c *call) (*exchange, error) { return c.attempt(a) },
+	Repair: func(ctx context.Context, i int, c *call, f *classify.Failure) (*call, bool) {
+		l, refused := &c.lanes[i], c.refused.Load()
+		return c, f.Class() == classify.AuthFailure && l.key != nil && l.upstream.Refresh != nil &&
+			c.body.rest == nil && refused != nil && l.key.refresh(ctx, refused, l.upstream.Refresh)
+	},
+	Discard: (*exchange).discard,
+}
+
+func (c *call) roundTrip() (*http.Response, error) {
+	if err := c.understand(); err != nil {
+		return nil, c.classifier(nil, nil).Error(classify.NotExecuted(fmt.Errorf("reading the request's body: %w", err)))
+	}
+	if refusal := c.choose(); refusal != nil {
+		return c.refuse(refusal), nil
+	}
+	if f := c.checkResend(); f != nil {
+		return c.failed(nil, 0, f)
+	}
+	x, attempts, f := loop.Run(c.req.Context(), &c.plan, &steps, c)
+	if f != nil {
+		return c.failed(x, attempts, f)
+	}
+	return c.served(x, attempts), nil
+}
+
+// understand works out what the request is, and reads its body if that matters.
+func (c *call) understand() error {
+	req := c.req
+	c.unaddressed, c.origin = req.URL.Scheme == wire.Unaddressed, originOf(req.URL)
+	c.endpoint = wire.Parse(method(req), req.URL.EscapedPath())
+	c.plan = loop.Plan{Kind: loop.LLM, SelfTimed: true}
+
+	first := req
+	for first.Response != nil && first.Response.Request != nil {
+		first = first.Response.Request
+	}
+	if from := originOf(first.URL); from != c.origin && (from.host != c.origin.host || from.secure) {
+		c.strayed = c.table.isLLM(first, from, wire.Parse(method(first), first.URL.EscapedPath()))
+	}
+	if !c.strayed {
+		c.key, c.signed = callersKey(req)
+	}
+	if !c.unaddressed && !c.table.isLLM(req, c.origin, c.endpoint) {
+		c.plan.Kind, c.endpoint = loop.HTTP, wire.Parse(method(req), "")
+	}
+
+	safety, stated := req.Context().Value(safetyKey{}).(resilience.Safety)
+	if !stated && !c.endpoint.Effect {
+		safety = resilience.Idempotent
+	}
+	if err := c.body.take(req, c.endpoint.Inference || safety != resilience.Unsafe); err != nil {
+		return err
+	}
+	c.facts = wire.Request{Model: c.endpoint.Model, Pinned: c.endpoint.Pinned}
+	switch {
+	case c.body.rest != nil:
+		safety, c.facts.Hosted = resilience.Unsafe, c.endpoint.Inference // unread, so it may hold anything
+	case c.endpoint.Inference:
+		c.facts = wire.Inspect(c.endpoint, c.body.bytes())
+		if !stated && c.facts.Effect {
+			safety = resilience.Unsafe
+		}
+	}
+
+	p := &c.plan
+	p.Safety, p.Stream, p.Operation, p.Subject = safety, c.facts.Stream, c.endpoint.Operation, printable(c.facts.Model)
+	p.Tokens, p.MinTokens, p.MaxTokens = c.facts.Tokens, c.facts.MinTokens, c.facts.MaxTokens
+	if p.Operation == "" {
+		p.Operation, p.Subject = method(req), req.URL.Host
+	}
+	return nil
+}
+
+func method(req *http.Request) string {
+	if req.Method == "" {
+		return http.MethodGet
+	}
+	return req.Method
+}
+
+// isLLM reports whether a request is a call to an LLM provider.
+func (t *table) isLLM(req *http.Request, o origin, e wire.Endpoint) bool {
+	if e.Distinct || t.byOrigin[o] != nil {
+		return true
+	}
+	h := req.Header
+	if h["X-Stainless-Lang"] != nil || h[retryCountHeader] != nil || h["Anthropic-Version"] != nil ||
+		strings.Contains(h.Get("X-Goog-Api-Client"), "genai") {
+		return true
+	}
+	_, _, known := knownHost(o.host)
+	return known
+}
+
+// classifier returns one that knows every secret that this call could draw
+// into an error. Both arguments may be nil.
+func (c *call) classifier(u *upstream, sent *keyValue) *classify.Classifier {
+	secrets := appendSecrets(secretsIn(c.req.Header, c.req.URL), c.facts.Secrets...)
+	if sent != nil {
+		secrets = append(secrets, sent.bare[0])
+	}
+	if u == nil || u.doors == nil {
+		secrets = append(secrets, c.table.secrets...) // such an upstream can outlive its table
+	}
+	if u == nil {
+		return (*classify.Classifier)(nil).WithSecrets(secrets...)
+	}
+	return u.classifier.WithSecrets(secrets...)
+}

@@ -1,0 +1,88 @@
+package provider
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/wire"
+	"github.com/backstop/backstop/resilience"
+)
+
+// maxPreamble bounds what is held before the first content.
+const maxPreamble = 8 << 20
+
+// commit holds a stream until its first content, or with whole delivery until
+// its end, so that a failure before then is one that the caller never sees.
+func (x *exchange) commit(contentType string) *classify.Failure {
+	c, dialect := x.call, wire.None
+	if c.endpoint.Framed {
+		dialect = c.endpoint.Dialect
+	}
+	stream := wire.NewStream(dialect, contentType, x.resp.Body, x.attempt.Traced())
+	x.resp.ContentLength = -1 // an error frame is withheld, and a last frame may gain its terminator
+	delete(x.resp.Header, "Content-Length")
+
+	whole, limit := x.lane.upstream.Policy.Stream == resilience.Whole, maxPreamble
+	if whole {
+		limit = maxBody
+	} else if c.plan.Safety == resilience.Unsafe || !c.endpoint.Inference {
+		limit = 0 // it cannot move, so there is nothing to wait for
+	}
+	if !c.facts.Stream { // a stream that was not asked for
+		x.clock.within(&x.clock.first, x.clock.first.after-x.attempt.Elapsed())
+	}
+
+	var held []byte
+	for begun := false; len(held) < limit && (whole || !begun); {
+		if begun && !stream.Ready() {
+			x.clock.within(&x.clock.idle, x.clock.idle.after)
+		}
+		frame, kind, err := stream.Next()
+		if err != nil || kind == wire.Error {
+			defer stream.Release()
+			x.note(stream.Reply())
+			switch {
+			case err == nil:
+				return x.said(bytes.Clone(wire.Payload(frame)), true)
+			case !errors.Is(err, io.EOF) || errors.Is(err, wire.ErrCut):
+				return x.broke(err, false)
+			}
+			x.keepWhole(held)
+			return nil
+		}
+		held = append(held, frame...)
+		begun = x.progress(kind) || begun
+	}
+	x.note(stream.Reply())
+	x.keepLive(held, stream)
+	return nil
+}
+
+// progress counts a frame, and reports whether it is part of the answer.
+func (x *exchange) progress(kind wire.Kind) bool {
+	if kind != wire.Content && kind != wire.End {
+		return false
+	}
+	reply := x.attempt.Reply()
+	if reply.Streamed++; reply.Streamed == 1 {
+		reply.FirstChunk = x.attempt.Elapsed()
+	}
+	return true
+}
+
+// pass hands over a reply that we cannot judge, of which data has been read.
+func (x *exchange) pass(data []byte) *classify.Failure {
+	if x.resp.Body != http.NoBody {
+		x.keepLive(data, nil)
+	}
+	return nil
+}
+
+func (x *exchange) keepLive(held []byte, stream *wire.Stream) {
+	x.live = &liveBody{exchange: x, source: x.resp.Body, stream: stream, pending: held}
+	x.resp.Body = x.live
+	x.attempt.Keep()
+}

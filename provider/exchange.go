@@ -1,0 +1,196 @@
+package provider
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/pins"
+	"github.com/backstop/backstop/internal/wire"
+	"github.com/backstop/backstop/resilience"
+)
+
+// An exchange is one attempt: a request to one lane, and its reply.
+type exchange struct {
+	call    *call
+	lane    *lane
+	attempt *loop.Attempt
+	key     *keyValue
+	proof   proof
+	clock   clock
+
+	resp   *http.Response
+	whole  wholeBody // the reply's body, if it was read to its end
+	live   *liveBody // or else
+	stored string    // the id of a response that later calls can name
+
+	errorBody []byte // what the provider said of a failure
+	clipped   bool   // there was more of it
+}
+
+// A wholeBody is a reply that needs nothing more from its connection.
+type wholeBody struct{ bytes.Reader }
+
+func (*wholeBody) Close() error { return nil }
+
+func (c *call) attempt(a *loop.Attempt) (*exchange, error) {
+	if !c.body.hold() {
+		return nil, context.Canceled // a hedge that began after its call had ended
+	}
+	defer c.body.drop()
+
+	x := &exchange{call: c, lane: &c.lanes[a.Index], attempt: a}
+	if x.lane.key != nil {
+		x.key = x.lane.key.value.Load()
+	}
+	x.clock.start(a, &x.lane.upstream.Policy.Timeouts, c.plan.Kind == loop.LLM, c.facts.Stream)
+	defer x.clock.stop()
+
+	out := c.outgoing(x.proof.watch(a), x.lane, x.key)
+	if c.plan.Safety != resilience.Idempotent {
+		out = sendOnce(out, a.Cancel)
+	}
+	via := x.lane.upstream.Transport
+	if via == nil {
+		via = c.transport.base
+	}
+	resp, err := via.RoundTrip(out)
+	if err != nil {
+		return x, x.broke(err, x.proof.neverSent())
+	}
+	if resp.Body == nil {
+		resp.Body = http.NoBody
+	}
+	if resp.Header == nil {
+		resp.Header = http.Header{}
+	}
+	x.resp, a.Reply().Status = resp, resp.StatusCode
+
+	source := resp.Body
+	defer func() {
+		if x.live == nil {
+			_ = source.Close() // all that we want of it has been read
+		}
+	}()
+	if f := x.receive(); f != nil {
+		return x, f
+	}
+	return x, nil
+}
+
+// receive reads as much of the reply as it takes to know that it is a success.
+func (x *exchange) receive() *classify.Failure {
+	c, resp := x.call, x.resp
+	if c.plan.Kind == loop.LLM {
+		x.attempt.Learn(resp.Header)
+	}
+	contentType := resp.Header.Get("Content-Type")
+	switch {
+	case resp.StatusCode >= 400:
+		return x.refused()
+	case resp.StatusCode >= 300 && x.lane.step != nil:
+		// The client would follow it with the caller's own body and key, not this lane's.
+		status := resp.StatusCode
+		x.resp = nil
+		return noRetry(classify.New(classify.Unknown, classify.OutcomeUnknown,
+			fmt.Errorf("the provider answered %d, a redirect, which a routed call does not follow; correct its base_url", status)))
+	case resp.StatusCode >= 300, c.plan.Kind != loop.LLM, encoded(resp), !c.endpoint.Inference && !wire.IsStream(contentType), isMedia(contentType):
+		return x.pass(nil)
+	case wire.IsStream(contentType):
+		return x.commit(contentType)
+	case c.facts.Stream && c.endpoint.Dialect == wire.Ollama:
+		return x.commit("application/x-ndjson")
+	case c.facts.Stream && c.endpoint.Framed && !strings.Contains(contentType, "json"):
+		return x.commit("text/event-stream")
+	}
+
+	data, whole, err := readUpTo(nil, resp.Body, resp.ContentLength, maxBody)
+	switch {
+	case err != nil:
+		return x.broke(err, false)
+	case !whole:
+		return x.pass(data)
+	}
+	reply := wire.InspectReply(c.endpoint.Dialect, data, x.attempt.Traced())
+	x.note(reply)
+	switch {
+	case reply.Failed:
+		return x.said(data, true)
+	case reply.Cut && resp.StatusCode == http.StatusOK:
+		return x.broke(fmt.Errorf("the reply's JSON was cut short: %w", io.ErrUnexpectedEOF), false)
+	}
+	x.keepWhole(data)
+	return nil
+}
+
+func (x *exchange) keepWhole(data []byte) {
+	x.whole.Reset(data)
+	x.resp.Body = &x.whole
+}
+
+func encoded(resp *http.Response) bool {
+	encoding := resp.Header["Content-Encoding"]
+	return len(encoding) > 0 && encoding[0] != "identity"
+}
+
+func isMedia(contentType string) bool {
+	kind, subtype, _ := strings.Cut(contentType, "/")
+	return kind == "audio" || kind == "image" || kind == "video" || subtype == "octet-stream" || subtype == "vnd.amazon.eventstream"
+}
+
+// note passes on what a reply, or a stream so far, has said of itself.
+func (x *exchange) note(r wire.Reply) {
+	into := x.attempt.Reply()
+	into.Input, into.Output, into.ID, into.Model, into.Finish = r.Usage.Input, r.Usage.Output, r.ID, r.Model, r.Finish
+	if x.storable() {
+		x.stored = r.ID
+	}
+}
+
+func (x *exchange) storable() bool {
+	return x.call.endpoint.Dialect == wire.Responses && (x.lane.step != nil || x.lane.key != nil)
+}
+
+// remember records who issued the reply's stored response, once its id is known.
+func (x *exchange) remember() {
+	if x.stored != "" {
+		x.call.transport.responses.Put(pins.Name(x.stored), x.lane.pin(), responseTTL)
+	}
+}
+
+// discard closes a success that lost a race.
+func (x *exchange) discard() {
+	if x.live != nil {
+		x.live.drop()
+	}
+}
+
+// broke returns the failure for an error of the connection.
+func (x *exchange) broke(err error, neverSent bool) *classify.Failure {
+	x.resp = nil
+	return x.interrupted(err, neverSent)
+}
+
+func (x *exchange) interrupted(err error, neverSent bool) *classify.Failure {
+	// HTTP/2 reports only that the context ended, not why.
+	if cause := context.Cause(x.attempt); errors.As(cause, new(timeoutError)) || errors.Is(cause, errReplay) {
+		err = cause
+	}
+	f := x.call.classifier(x.lane.upstream, x.key).Error(err)
+	if class := f.Class(); class != classify.Transient && class != classify.Cancelled && (errors.Is(err, wire.ErrCut) || errors.Is(err, errReplay)) {
+		f = classify.New(classify.Transient, classify.OutcomeUnknown, f)
+	}
+	d, outcome := f.Detail(), classify.OutcomeUnknown
+	if neverSent || d.Asserted && f.Outcome() == classify.OutcomeNotExecuted && !x.proof.got.Load() {
+		outcome = classify.OutcomeNotExecuted
+	}
+	d.Kind = cmp.Or(d.Kind, "transport_error")
+	return f.With(d, outcome, nil)
+}

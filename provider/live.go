@@ -1,0 +1,139 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/backstop/backstop/internal/wire"
+)
+
+// A liveBody is a reply that is still arriving. It holds its attempt's slots
+// until it ends, and turns a failure into an error on a frame boundary.
+type liveBody struct {
+	*exchange
+	source io.ReadCloser
+	stream *wire.Stream // nil if the body has no frames that we know
+	unhook func() bool
+
+	mu      sync.Mutex // held by Read, even while it waits
+	pending []byte
+	err     error // set once the attempt is finished
+}
+
+var errClosedEarly = fmt.Errorf("the reply was closed before its end: %w", context.Canceled)
+
+// begin makes the caller's cancellation end the attempt, even if it never reads again.
+func (b *liveBody) begin() {
+	if ctx := b.call.req.Context(); ctx.Done() != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.unhook = context.AfterFunc(ctx, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.abort(ctx.Err())
+		})
+	}
+}
+
+func (b *liveBody) Read(p []byte) (n int, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for {
+		copied := copy(p[n:], b.pending)
+		b.pending, n = b.pending[copied:], n+copied
+		switch {
+		case n == len(p), n > 0 && (b.err != nil || b.stream == nil || !b.stream.Ready()):
+			return n, nil
+		case b.err != nil:
+			return 0, b.err
+		case b.stream == nil:
+			if n, err = b.source.Read(p); err == io.EOF {
+				b.finish(nil)
+			} else if err != nil {
+				b.finish(b.interrupted(err, false))
+			}
+			return n, b.err
+		}
+		b.next()
+	}
+}
+
+// next reads one frame into pending, or ends the stream.
+func (b *liveBody) next() {
+	// The clock runs only while we wait for the provider, never for a slow reader.
+	waits := !b.stream.Ready()
+	if waits && b.attempt.Reply().Streamed > 0 {
+		b.clock.set(&b.clock.idle, b.clock.idle.after)
+	} else if waits {
+		b.clock.set(&b.clock.first, b.clock.first.after)
+	}
+	frame, kind, err := b.stream.Next()
+	if waits {
+		b.clock.stop()
+	}
+	switch {
+	case err == nil && kind == wire.Error:
+		b.finish(b.said(wire.Payload(frame), false))
+	case err == nil:
+		b.pending = frame
+		b.progress(kind)
+		if b.stored == "" && b.storable() {
+			b.note(b.stream.Reply())
+			b.remember()
+		}
+	case errors.Is(err, io.EOF) && !errors.Is(err, wire.ErrCut):
+		b.finish(nil)
+	default:
+		b.finish(b.interrupted(err, false))
+	}
+}
+
+// finish ends the attempt with err, or in success.
+func (b *liveBody) finish(err error) {
+	if b.unhook != nil {
+		b.unhook()
+	}
+	if b.stream != nil {
+		b.note(b.stream.Reply())
+	}
+	b.drop()
+	b.err = io.EOF
+	if f := b.attempt.Finish(err); f != nil {
+		b.err = f
+	}
+}
+
+func (b *liveBody) drop() {
+	_ = b.source.Close() // nothing more is wanted from it
+	if b.pending = nil; b.stream != nil {
+		b.stream.Release()
+	}
+}
+
+// abort ends a reply that the caller has lost interest in. That is no failure
+// if the answer was already complete, but later reads must not pass it off as read.
+func (b *liveBody) abort(cause error) {
+	if b.err != nil {
+		return
+	}
+	if b.stream == nil || b.stream.Whole() {
+		b.finish(nil)
+		b.err = cause
+	} else {
+		b.finish(errClosedEarly)
+	}
+}
+
+func (b *liveBody) Close() error {
+	if !b.mu.TryLock() {
+		b.attempt.Cancel(errClosedEarly) // frees a Read that is waiting
+		b.mu.Lock()
+	}
+	defer b.mu.Unlock()
+	b.abort(http.ErrBodyReadAfterClose)
+	return nil
+}

@@ -1,0 +1,66 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+)
+
+// A proof watches one attempt for the only sure sign that it was never sent:
+// a connection was asked for and none was obtained. An error's type shows
+// nothing, since a dial error can come from a replay that net/http hid.
+type proof struct {
+	trace      httptrace.ClientTrace
+	asked, got atomic.Bool
+}
+
+func (p *proof) watch(ctx context.Context) context.Context {
+	p.trace.GetConn = func(string) { p.asked.Store(true) }
+	p.trace.GotConn = func(httptrace.GotConnInfo) { p.got.Store(true) }
+	return httptrace.WithClientTrace(ctx, &p.trace)
+}
+
+func (p *proof) neverSent() bool { return p.asked.Load() && !p.got.Load() }
+
+var errReplay = errors.New("the connection was reset after the request was sent")
+
+// sendOnce keeps net/http from quietly sending out a second time.
+func sendOnce(out *http.Request, cancel context.CancelCauseFunc) *http.Request {
+	if out.GetBody = nil; out.Body != nil && out.Body != http.NoBody {
+		return out // a body that cannot be rewound is enough
+	}
+
+	// HTTP/1 replays a request with no body by its method or its key's header.
+	// It finds the header only in canonical case, and servers find it in any.
+	switch method(out) {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		out.Body = io.NopCloser(strings.NewReader(""))
+	}
+	out.Header = maps.Clone(out.Header)
+	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, ok := out.Header[name]; ok {
+			delete(out.Header, name)
+			out.Header[strings.ToLower(name)] = values
+		}
+	}
+
+	// HTTP/2 replays any such request, but looks at the context before it writes.
+	var wrote atomic.Bool
+	return out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
+		WroteHeaderField: func(name string, _ []string) {
+			if name == ":method" {
+				wrote.Store(true)
+			}
+		},
+		GotConn: func(httptrace.GotConnInfo) {
+			if wrote.Load() {
+				cancel(errReplay)
+			}
+		},
+	}))
+}

@@ -1,0 +1,161 @@
+package provider
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/fault"
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/pins"
+	"github.com/backstop/backstop/internal/problem"
+	"github.com/backstop/backstop/internal/wire"
+	"github.com/backstop/backstop/resilience"
+)
+
+const shouldRetryHeader = "X-Should-Retry"
+
+// served returns the reply of a call that succeeded.
+func (c *call) served(x *exchange, attempts int) *http.Response {
+	resp := x.resp
+	resp.Request = c.req // the one that was sent may hold a configured key
+	c.sign(resp, x, attempts)
+	if c.plan.Kind == loop.LLM && c.plan.Safety != resilience.Idempotent {
+		resp.Header.Set(shouldRetryHeader, "false") // or an SDK resends when the body fails to read
+	}
+	if c.session != (pins.ID{}) {
+		c.transport.sessions.Put(c.session, x.lane.pin(), c.table.affinity.TTL)
+	}
+	x.remember()
+	if x.live != nil {
+		x.live.begin()
+	}
+	return resp
+}
+
+// sign says who answered and what it took.
+func (c *call) sign(resp *http.Response, x *exchange, attempts int) {
+	resp.Header["Backstop-Attempts"] = []string{strconv.Itoa(attempts)}
+	if x == nil {
+		return
+	}
+	resp.Header["Backstop-Target"] = x.lane.header
+	if !c.addresses(x.lane) {
+		delete(resp.Header, "Set-Cookie") // the client would send it to the origin that it addressed
+	}
+}
+
+// failed returns what the caller gets for f, with x the attempt that caused it, if any.
+func (c *call) failed(x *exchange, attempts int, f *classify.Failure) (*http.Response, error) {
+	answered := x != nil && x.resp != nil
+	var resp *http.Response
+	switch {
+	case c.req.Context().Err() != nil, c.plan.Kind != loop.LLM && !answered:
+		return nil, f
+	case c.plan.Kind != loop.LLM:
+		resp = x.resp
+		resp.Body = io.NopCloser(bytes.NewReader(x.errorBody))
+		if x.clipped {
+			resp.Body = io.NopCloser(io.MultiReader(resp.Body, failedReader{f}))
+		}
+	case answered && !f.Stopped() && x.relayable():
+		resp = x.relay(f)
+	default:
+		resp = c.explain(f, 0, "")
+	}
+	c.sign(resp, x, attempts)
+	c.annotate(resp, f)
+	return resp, nil
+}
+
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
+
+// refuse returns the reply for a request that the server cannot route.
+func (c *call) refuse(r *refusal) *http.Response {
+	f := c.unattempted(r.class, classify.OutcomeNotExecuted, r.message, fault.Detail{})
+	resp := c.explain(f, r.status, r.message)
+	c.sign(resp, nil, 0)
+	c.annotate(resp, f)
+	return resp
+}
+
+// annotate adds the failure to its reply, and tells an SDK whether to resend.
+func (c *call) annotate(resp *http.Response, f *classify.Failure) {
+	resp.Request = c.req.WithContext(fault.Attach(c.req.Context(), f))
+	h := resp.Header
+	h.Set("Backstop-Target", f.Source())
+	h.Set("Backstop-Class", string(f.Class()))
+	h.Set("Backstop-Outcome", string(f.Outcome()))
+	h.Set("Backstop-Request-Id", f.ID())
+	if c.plan.Kind != loop.LLM {
+		return
+	}
+	if wait := f.RetryAfter(); wait > 0 && !f.Stopped() && h["Retry-After"] == nil {
+		h.Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+	}
+	// We never retry an unsafe call, so the SDK may if it is proved not to have run.
+	if c.plan.Safety == resilience.Unsafe && f.Outcome() == classify.OutcomeNotExecuted && !f.Stopped() && len(c.lanes) > 0 {
+		c.allowResend()
+	} else {
+		h.Set(shouldRetryHeader, "false")
+	}
+}
+
+// relayable reports whether the provider's own error can be redacted, and
+// would be understood by an SDK.
+func (x *exchange) relayable() bool {
+	return !encoded(x.resp) && (x.resp.StatusCode >= 400 || !x.clipped && gjson.GetBytes(x.errorBody, "error").Exists())
+}
+
+// relay returns the provider's own error, without secrets.
+func (x *exchange) relay(f *classify.Failure) *http.Response {
+	classifier, resp, body := x.call.classifier(x.lane.upstream, x.key), x.resp, x.errorBody
+	if resp.StatusCode < 400 { // an SDK would take a 200 for a success
+		resp.StatusCode = problem.Of(x.call.endpoint.Dialect, f).Status
+		resp.Header.Set("Content-Type", "application/json")
+	}
+	if x.clipped { // half a secret at the cut would not be recognised
+		body = body[:bytes.LastIndexAny(body, " \t\r\n\",<>")+1]
+	}
+	for _, values := range resp.Header {
+		for i, value := range values {
+			values[i] = classifier.Redact(value)
+		}
+	}
+	setBody(resp, classifier.Redact(string(body)))
+	return resp
+}
+
+// explain returns an error of our own, in the dialect's envelope. Its status and
+// message follow from the failure unless given.
+func (c *call) explain(f *classify.Failure, status int, message string) *http.Response {
+	dialect := c.endpoint.Dialect
+	if dialect == wire.None && c.req.Header["Anthropic-Version"] != nil {
+		dialect = wire.Anthropic
+	} else if dialect == wire.None && c.req.Header["X-Goog-Api-Client"] != nil {
+		dialect = wire.Gemini
+	}
+	p := problem.Of(dialect, f)
+	p.Status, p.Message = cmp.Or(status, p.Status), cmp.Or(message, p.Message)
+	resp := &http.Response{
+		StatusCode: p.Status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: http.Header{"Content-Type": {"application/json"}},
+	}
+	setBody(resp, string(wire.Envelope(dialect, p)))
+	return resp
+}
+
+func setBody(resp *http.Response, body string) {
+	resp.Status = strconv.Itoa(resp.StatusCode) + " " + http.StatusText(resp.StatusCode)
+	resp.Body, resp.ContentLength, resp.TransferEncoding = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
+	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
+}

@@ -1,0 +1,137 @@
+// Package provider guards LLM calls made over HTTP, under any SDK.
+//
+// [Wrap] adds classification, retries, a breaker and spans to an [http.Client].
+// [NewTransport] also fails over between providers, by a [Config] from Go or
+// from a file.
+//
+// A request is retried or moved only if repeating it cannot repeat a side
+// effect, which is inferred from its method, path and body. A call that may
+// have had one ends in a stop: a reply that no SDK resends. A stream is held
+// until its first content, so an early failure is invisible and a later one is
+// an error from Read. Bytes otherwise pass through: only the address, the
+// credential and the model's name change, and errors have their secrets removed.
+package provider
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/backstop/backstop/internal/pins"
+	"github.com/backstop/backstop/resilience"
+)
+
+// A Transport is an [http.RoundTripper] that guards each request. It is safe
+// for concurrent use and starts no goroutine. Share one, since it holds the
+// health of every target.
+type Transport struct {
+	base   http.RoundTripper
+	table  atomic.Pointer[table]
+	reload sync.Mutex
+
+	recent              recentTargets
+	sessions, responses pins.Table
+	resends             resends
+}
+
+// Wrap returns a copy of c whose requests are guarded by the default policy.
+// Each goes where it is addressed, with the caller's own key. A nil c means
+// [http.DefaultClient].
+func Wrap(c *http.Client) *http.Client {
+	if c == nil {
+		c = http.DefaultClient
+	}
+	wrapped := *c
+	t, err := NewTransport(Config{}, c.Transport)
+	if err != nil {
+		panic(err) // the zero Config is valid
+	}
+	wrapped.Transport = t
+	return &wrapped
+}
+
+// NewTransport returns a transport that follows cfg and sends through base.
+// A nil base is a clone of [http.DefaultTransport] with a pool fit for load.
+func NewTransport(cfg Config, base http.RoundTripper) (*Transport, error) {
+	if base == nil {
+		base = http.DefaultTransport
+		if standard, ok := base.(*http.Transport); ok {
+			standard = standard.Clone()
+			standard.MaxIdleConns, standard.MaxIdleConnsPerHost = 4096, 1024
+			base = standard
+		}
+	}
+	t := &Transport{base: base}
+	if err := t.Reload(cfg); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Reload makes later requests follow cfg. Calls under way go on as they were,
+// and a provider whose address and policy are unchanged keeps its health.
+// If cfg is wrong, nothing changes.
+func (t *Transport) Reload(cfg Config) error {
+	t.reload.Lock()
+	defer t.reload.Unlock()
+	next, err := newTable(cfg, t.table.Load(), &t.recent)
+	if err != nil {
+		return fmt.Errorf("provider: %w", err)
+	}
+	t.table.Store(next)
+	t.recent.keep(next)
+	return nil
+}
+
+// Guards returns every target: those that routes name, in the order of the
+// routes, and then others that calls have lately used.
+func (t *Transport) Guards() []*resilience.Guard {
+	var guards []*resilience.Guard
+	for _, target := range append(t.table.Load().targets(), t.recent.all()...) {
+		guards = append(guards, (*resilience.Guard)(target))
+	}
+	return guards
+}
+
+// CloseIdleConnections closes those of the base transport and of providers' own.
+func (t *Transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.base}).CloseIdleConnections()
+	for _, u := range t.table.Load().providers {
+		if u.Transport != nil {
+			(&http.Client{Transport: u.Transport}).CloseIdleConnections()
+		}
+	}
+}
+
+// RoundTrip implements [http.RoundTripper].
+//
+// An LLM call that fails gets a reply, not an error, because SDKs resend after
+// errors; [classify.Error] recovers the failure from what the SDK makes of it.
+// Other requests get the real reply if there was one.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL == nil || req.Header == nil || req.Header["Upgrade"] != nil {
+		return t.base.RoundTrip(req) // malformed, or about to stop being HTTP
+	}
+	c := &call{transport: t, table: t.table.Load(), req: req}
+	defer c.body.release()
+	return c.roundTrip()
+}
+
+type (
+	safetyKey  struct{}
+	sessionKey struct{}
+)
+
+// WithSafety returns a context whose requests have the given safety, in place
+// of the one inferred from them.
+func WithSafety(ctx context.Context, s resilience.Safety) context.Context {
+	return context.WithValue(ctx, safetyKey{}, s)
+}
+
+// WithSession returns a context whose requests belong to one conversation,
+// which stays on one target while that is healthy. See [Affinity].
+func WithSession(ctx context.Context, id string) context.Context {
+	return context.WithValue(ctx, sessionKey{}, id)
+}
