@@ -1,0 +1,160 @@
+// Package ledger keeps the record of tool calls in SQLite or PostgreSQL, so that
+// it outlives a crash and is shared between processes.
+//
+// A [Ledger] is a [tool.Store]: open one, and set it as a tool.Config's Store.
+// A SQLite file serves the processes of one machine, and PostgreSQL a fleet.
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/backstop/backstop/tool"
+)
+
+const (
+	// timeout bounds each operation, so that a silent database is an error.
+	timeout = 15 * time.Second
+
+	defaultKeep = 30 * 24 * time.Hour
+)
+
+var (
+	// ErrNotExist says that there is no ledger yet. See [Options.Existing].
+	ErrNotExist = errors.New("it does not exist yet")
+
+	// ErrNewerSchema says that a later version of backstop has migrated the ledger.
+	ErrNewerSchema = errors.New("it was written by a newer backstop")
+)
+
+// Options are the settings of a [Ledger]. The zero value is what [Open] uses.
+type Options struct {
+	// Keep is how long a settled record is kept after its last change: 30 days
+	// if zero, and for ever if negative. Older ones go as new ones are added.
+	Keep time.Duration
+
+	// Existing makes opening fail with [ErrNotExist] rather than create a ledger.
+	Existing bool
+}
+
+// A Ledger is an open record of calls. It is safe for concurrent use, and any
+// number of processes may have the same one open.
+type Ledger struct {
+	db     *sql.DB
+	engine engine
+	name   string // for errors; it holds no password
+	owner  string
+	keep   time.Duration
+	seen   seenQueue
+	close  func() error
+}
+
+var _ tool.Store = (*Ledger)(nil)
+
+// An engine is what SQLite and PostgreSQL do differently.
+type engine interface {
+	// begin starts a write. Until end, which undoes what is not committed, no other
+	// write with the same key runs in any process. The empty key excludes nothing.
+	begin(ctx context.Context, key string) (tx *sql.Tx, end func(), err error)
+
+	// alive reports whether another open ledger has that name.
+	alive(ctx context.Context, owner string) (bool, error)
+
+	// release gives up this ledger's name, once the database is closed.
+	release() error
+}
+
+// Open opens the ledger at a SQLite file's path or a postgres:// URL, creating or
+// migrating it as needed. The context bounds only the opening.
+func Open(ctx context.Context, pathOrURL string) (*Ledger, error) {
+	return Options{}.Open(ctx, pathOrURL)
+}
+
+// notAPath matches addresses that would make a file with a password in its name.
+var notAPath = regexp.MustCompile(`..:/|:[^\\]*@|(^|[\s/])(host|dbname|user|password)\s*=|:memory:`)
+
+// Open is like the function [Open], with these options.
+func (o Options) Open(ctx context.Context, pathOrURL string) (*Ledger, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	l := &Ledger{owner: strings.ToLower(rand.Text()), keep: cmp.Or(o.Keep, defaultKeep)}
+
+	var err error
+	switch where := strings.TrimSpace(pathOrURL); {
+	case strings.HasPrefix(where, "postgres://"), strings.HasPrefix(where, "postgresql://"):
+		err = l.openPostgres(ctx, where, o.Existing)
+	case where == "", notAPath.MatchString(where):
+		return nil, errors.New("ledger: want a file's path, such as backstop.db, or a URL that starts with postgres://")
+	default:
+		err = l.openSQLite(ctx, where, o.Existing)
+	}
+	if err != nil {
+		if l.db != nil {
+			l.db.Close()
+		}
+		return nil, l.wrap(err)
+	}
+	l.close = sync.OnceValue(func() error {
+		// Results are marked as seen first: once the name is free, others would replay them.
+		return l.wrap(errors.Join(l.closeSeen(), l.db.Close(), l.engine.release()))
+	})
+	return l, nil
+}
+
+// Close closes the ledger. A call that it is still running becomes unknown.
+func (l *Ledger) Close() error { return l.close() }
+
+// Owner implements [tool.Store].
+func (l *Ledger) Owner() string { return l.owner }
+
+// ownerName matches what Open makes. Other text must not reach a file's path.
+var ownerName = regexp.MustCompile(`^[a-z2-7]+$`)
+
+// Alive implements [tool.Store].
+func (l *Ledger) Alive(ctx context.Context, owner string) (bool, error) {
+	if owner == l.owner || !ownerName.MatchString(owner) {
+		return owner == l.owner, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	alive, err := l.engine.alive(ctx, owner)
+	return alive, l.wrap(err)
+}
+
+// wrap names the ledger in an error. A store's own answers pass as they are.
+func (l *Ledger) wrap(err error) error {
+	if err == nil || errors.Is(err, tool.ErrConflict) || errors.Is(err, tool.ErrNotFound) {
+		return err
+	}
+	return fmt.Errorf("ledger %s: %w", l.name, err)
+}
+
+// transact runs change in one durable transaction. The caller's context cannot
+// interrupt the commit, which would leave a call recorded that never starts.
+func (l *Ledger) transact(ctx context.Context, key string, change func(context.Context, *sql.Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	inner, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
+	detach := context.AfterFunc(ctx, cancel)
+	defer detach()
+
+	tx, end, err := l.engine.begin(inner, key)
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	defer end()
+	if err := change(inner, tx); err != nil || !detach() {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return tx.Commit()
+}

@@ -1,0 +1,44 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+const (
+	// Every pruneEvery-th Insert drops up to pruneAlong old records, which
+	// outpaces growth with no timer and no commit of its own.
+	pruneEvery = 64
+	pruneAlong = 4 * pruneEvery
+
+	pruneBatch = 1000 // for Prune: few enough not to keep calls waiting
+)
+
+// Prune drops settled records that last changed before the given time, and
+// returns how many. It goes from the oldest and stops at the first settled record
+// that is too recent, so that an old answer never becomes a call's latest.
+//
+// A call that has not ended, or whose success the model has not seen, is kept.
+func (l *Ledger) Prune(ctx context.Context, before time.Time) (dropped int64, err error) {
+	for {
+		var n int64
+		err := l.write(ctx, "", func(ctx context.Context, tx *sql.Tx) (err error) {
+			n, err = pruneOldest(ctx, tx, before, pruneBatch)
+			return err
+		})
+		if err != nil || n == 0 {
+			return dropped, err
+		}
+		dropped += n
+	}
+}
+
+func pruneOldest(ctx context.Context, tx *sql.Tx, before time.Time, most int) (int64, error) {
+	// The conditions are repeated for a record that changes while this runs.
+	return affected(tx.ExecContext(ctx, `
+		WITH oldest AS (SELECT id, updated FROM backstop_calls WHERE settled ORDER BY id LIMIT $2)
+		DELETE FROM backstop_calls WHERE settled AND updated < $1 AND id IN (
+			SELECT id FROM oldest WHERE id <= coalesce((SELECT min(id) FROM oldest WHERE updated >= $1), id))`,
+		before.UnixMilli(), most))
+}
