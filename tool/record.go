@@ -85,7 +85,7 @@ type Record struct {
 	Idempotent bool `json:"idempotent,omitempty"`
 
 	// Backups are the other tools that may serve the call, which its approval
-	// covers too. ServedBy names the one that was tried last, if any was.
+	// covers too. If there are any, ServedBy names the tool that was tried last.
 	Backups  []string `json:"backups,omitempty"`
 	ServedBy string   `json:"served_by,omitempty"`
 

@@ -1,0 +1,125 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/resilience"
+)
+
+// grace is how long a cancelled tool has to say what became of its call.
+const grace = 25 * time.Millisecond
+
+// errBackupApproval ends the loop, which is no place to wait for a person.
+var errBackupApproval = errors.New("the backup needs approval")
+
+// attempt is the loop's one step.
+func attempt[In, Out any](a *loop.Attempt, v *invocation[In, Out]) (out Out, err error) {
+	if a.Index > 0 {
+		approval, refusal := v.judge(a, &v.targets[a.Index])
+		if approval && !v.approved {
+			refusal = classify.New(classify.Denied, classify.OutcomeNotExecuted, errBackupApproval)
+		}
+		if refusal != nil {
+			return out, refusal
+		}
+	}
+	if v.plan.Safety != resilience.Idempotent {
+		v.tried = v.targets[a.Index].name
+	}
+	if a.Timeout() > 0 {
+		out, err = v.timed(a)
+	} else {
+		out, err = v.invoke(&running{Context: a, key: v.key}, a.Index)
+	}
+	if err != nil {
+		v.lastFailure.Store(v.plan.Choices[a.Index].Group().Classifier.Error(err))
+	}
+	return out, err
+}
+
+func (v *invocation[In, Out]) invoke(ctx *running, i int) (out Out, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			v.box.warn(ctx, "a tool panicked", v.targets[i].name, fmt.Errorf("%v\n%s", p, debug.Stack()))
+			err = classify.New(classify.ExecutionFailed, classify.OutcomeUnknown, errors.New("the tool panicked"))
+		}
+	}()
+	return v.tools[i].Func(ctx, v.in)
+}
+
+// timed runs an attempt under a timeout that [Progress] can extend. A tool that
+// ignores the end of its context is left to finish on its own goroutine.
+func (v *invocation[In, Out]) timed(a *loop.Attempt) (out Out, err error) {
+	timeout := a.Timeout()
+	limit := max(timeout, cmp.Or(v.box.config.MaxTimeout, 10*timeout))
+	capped, release := context.WithTimeout(a, limit)
+	defer release()
+	ctx, cancel := context.WithCancelCause(capped)
+	defer cancel(nil)
+	r := &running{Context: ctx, key: v.key, timeout: timeout, timer: time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })}
+	defer r.timer.Stop()
+
+	done := start(func() (Out, error) { return v.invoke(r, a.Index) })
+	var got answer[Out]
+	select {
+	case got = <-done:
+	case <-ctx.Done():
+		select {
+		case got = <-done:
+		case <-time.After(grace):
+			got.err = ctx.Err()
+			if v.plan.Safety != resilience.Idempotent {
+				v.late = append(v.late, done)
+			}
+		}
+	}
+	if got.err == nil || ctx.Err() == nil || a.Err() != nil {
+		return got.value, got.err
+	}
+	f := classify.Error(got.err)
+	if f.Stopped() || f.Class() == classify.SecurityStop || f.Detail().Asserted && f.Outcome() == classify.OutcomeFailed {
+		return got.value, got.err
+	}
+	// The tool saw only a cancellation, which would blame the caller.
+	return out, failure(classify.Transient, proved(f), Timeout, "",
+		fmt.Errorf("no answer after %v: %w", a.Elapsed().Round(time.Millisecond), context.DeadlineExceeded))
+}
+
+// proved returns the outcome that a tool asserted, or else unknown.
+func proved(f *classify.Failure) classify.Outcome {
+	if f.Detail().Asserted {
+		return f.Outcome()
+	}
+	return classify.OutcomeUnknown
+}
+
+// An answer is what a function on another goroutine returned.
+type answer[T any] struct {
+	value T
+	err   error
+}
+
+// start calls fn on a new goroutine. One answer comes, however fn ends.
+func start[T any](fn func() (T, error)) <-chan answer[T] {
+	done := make(chan answer[T], 1)
+	go func() {
+		a := answer[T]{err: errExited}
+		defer func() {
+			if p := recover(); p != nil {
+				a.err = fmt.Errorf("panic: %v", p)
+			}
+			done <- a
+		}()
+		a.value, a.err = fn()
+	}()
+	return done
+}
+
+var errExited = errors.New("its goroutine exited")

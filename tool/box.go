@@ -1,0 +1,132 @@
+// Package tool says whether a tool may run, and whether it did.
+//
+// A [Box] holds an agent's tools. It puts each call before a gate, which may
+// ask a person, and records each one that is not idempotent before it starts.
+// A write therefore never runs twice by accident: not on a retry, not on a
+// backup, not after a crash, and not when the model asks again.
+//
+// Calls match when their scope, tool and arguments are the same.
+//
+//   - While a call is running or its outcome is unknown, a match is stopped.
+//   - A match with the same call id gets the recorded result.
+//   - A success that the model never saw goes to the next match, once.
+//   - After a success that was delivered, a repeat is deliberate, and runs.
+//
+// [Add] guards a typed function, and an [Adapter] guards tools whose names are
+// known only at run time. [Render] turns any ending into text for the model.
+// Backup agents are a fallback.Chain over whole runs, which learns through the
+// context what the tools inside have done.
+package tool
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/redact"
+	"github.com/backstop/backstop/internal/telemetry"
+	"github.com/backstop/backstop/resilience"
+)
+
+// A Box is a set of tools with one gate and one store. It is safe for
+// concurrent use and needs no closing. Make one with [New].
+type Box struct {
+	config    Config
+	store     Store
+	secrets   *redact.Redactor
+	gates     []func(context.Context, Call) (Permission, error)
+	telemetry *telemetry.Source
+	backlog   backlog
+
+	mu          sync.RWMutex
+	tools       map[string]func(context.Context, json.RawMessage) (Result, error)
+	guards      []*resilience.Guard
+	subscribers []*func(Change) // never changed in place
+	waiting     map[ID]map[chan struct{}]bool
+}
+
+// New returns an empty box.
+func New(c Config) (*Box, error) {
+	if err := c.validate(); err != nil {
+		return nil, fmt.Errorf("tool: %w", err)
+	}
+	if c.Store == nil && c.Ledger != "" {
+		return nil, errors.New("tool: the config names a ledger but has no Store; open the ledger with package ledger, and set Store to it")
+	}
+	c.Rules, c.Secrets = slices.Clone(c.Rules), slices.Clone(c.Secrets)
+	c.ApprovalWait, c.ApprovalTTL = cmp.Or(c.ApprovalWait, 50*time.Second), cmp.Or(c.ApprovalTTL, time.Hour)
+	c.Policy.Timeouts.Attempt = cmp.Or(c.Timeout, c.Policy.Timeouts.Attempt)
+	b := &Box{
+		config:    c,
+		store:     c.Store,
+		secrets:   (*redact.Redactor)(nil).With(c.Secrets...),
+		telemetry: &telemetry.Source{TracerProvider: c.Policy.TracerProvider},
+		waiting:   map[ID]map[chan struct{}]bool{},
+		tools:     map[string]func(context.Context, json.RawMessage) (Result, error){},
+	}
+	if b.store == nil {
+		b.store = new(Memory)
+	}
+	if c.Gate != nil {
+		b.gates = append(b.gates, c.Gate)
+	}
+	if c.Endpoint.URL != "" {
+		b.gates = append(b.gates, c.Endpoint.ask)
+	}
+	return b, nil
+}
+
+// Call calls the added tool with this name, as a model asks for it. Arguments
+// that do not fit the tool's input are invalid. The error is always an [*Error].
+func (b *Box) Call(ctx context.Context, name string, arguments json.RawMessage) (Result, error) {
+	b.mu.RLock()
+	fn := b.tools[name]
+	b.mu.RUnlock()
+	if fn == nil {
+		return Result{}, b.end(ctx, name, classify.New(classify.ToolNotFound, classify.OutcomeNotExecuted, errors.New("no tool has that name")), nil)
+	}
+	return fn(ctx, arguments)
+}
+
+// Guards returns the health of every tool, backup and adapter.
+func (b *Box) Guards() []*resilience.Guard {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return slices.Clone(b.guards)
+}
+
+// Redact returns text without the configured secrets, or any that it recognizes.
+func (b *Box) Redact(text string) string { return b.secrets.Text(text) }
+
+func (b *Box) newGuard(name string, p resilience.Policy) (*resilience.Guard, error) {
+	g, err := resilience.NewGuard(name, p.Or(b.config.Policy))
+	if err != nil {
+		return nil, fmt.Errorf("tool: %w", err)
+	}
+	group := (*loop.Target)(g).Group()
+	group.Classifier = group.Classifier.WithSecrets(b.config.Secrets...)
+	return g, nil
+}
+
+// warn logs a cause that the model is not told.
+func (b *Box) warn(ctx context.Context, message, tool string, err error) {
+	cmp.Or(b.config.Policy.Logger, slog.Default()).WarnContext(ctx, "backstop: "+message, "tool", b.clean(tool), "error", b.clean(err.Error()))
+}
+
+// shield calls a user's callback, whose panic must not leave a call half recorded.
+func (b *Box) shield(ctx context.Context, tool string, fn func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			b.warn(ctx, "a callback panicked", tool, fmt.Errorf("%v", p))
+		}
+	}()
+	fn()
+}

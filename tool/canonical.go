@@ -1,0 +1,218 @@
+package tool
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Limits on a call's JSON.
+const (
+	maxSize  = 16 << 20 // of its arguments, and of a result that is recorded
+	maxDepth = 100
+)
+
+// matchKey returns the digest on which calls match. It is a stored format.
+func matchKey(scope, tool string, arguments []byte) string {
+	h := sha256.New()
+	fmt.Fprintf(h, "%d:%s%d:%s", len(scope), scope, len(tool), tool)
+	h.Write(arguments)
+	return hex.EncodeToString(h.Sum(nil))
+}
+
+// marshal is json.Marshal without the escapes meant for HTML.
+func marshal[T any](v T) (json.RawMessage, error) {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	err := e.Encode(v)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
+}
+
+// canonical returns the one spelling of a JSON value: no space, keys in order,
+// and one form for each string and number. Nothing and null are both {}, since
+// clients send all three for a tool without arguments.
+//
+// RFC 8785 would not do: it reads numbers as floats, and so merges large ids.
+func canonical(data []byte) (json.RawMessage, error) {
+	switch data = bytes.TrimSpace(data); {
+	case len(data) == 0 || string(data) == "null":
+		return json.RawMessage("{}"), nil
+	case len(data) > maxSize:
+		return nil, fmt.Errorf("larger than the limit of %d MiB", maxSize>>20)
+	case !utf8.Valid(data):
+		return nil, errors.New("not valid UTF-8")
+	case !json.Valid(data):
+		return nil, fmt.Errorf("not valid JSON: %w", json.Unmarshal(data, new(json.RawMessage)))
+	}
+	w := respeller{rest: data, out: make([]byte, 0, len(data))}
+	err := w.value(0)
+	return w.out, err
+}
+
+// A respeller moves valid JSON from rest to out.
+type respeller struct{ rest, out []byte }
+
+// next returns the first byte of the next token. Separators carry no meaning
+// in a text that is known to be valid.
+func (w *respeller) next() byte {
+	for c := w.rest[0]; c <= ' ' || c == ',' || c == ':'; c = w.rest[0] {
+		w.rest = w.rest[1:]
+	}
+	return w.rest[0]
+}
+
+func (w *respeller) value(depth int) (err error) {
+	switch c := w.next(); c {
+	case '"':
+		return w.text()
+	case '{', '[':
+		return w.container(c, depth+1)
+	}
+	n := slices.IndexFunc(w.rest, func(c byte) bool { return c <= ' ' || c == ',' || c == ']' || c == '}' })
+	if n < 0 {
+		n = len(w.rest)
+	}
+	word := w.rest[:n]
+	if w.rest = w.rest[n:]; word[0] > '9' {
+		w.out = append(w.out, word...)
+		return nil
+	}
+	w.out, err = appendNumber(w.out, string(word))
+	return err
+}
+
+// A member is where an object's key and value stand in the output.
+type member struct{ from, colon, to int }
+
+func (w *respeller) container(opener byte, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("nested more than %d deep", maxDepth)
+	}
+	w.rest, w.out = w.rest[1:], append(w.out, opener)
+	closer, start, members := opener+2, len(w.out), make([]member, 0, 8)
+	for w.next() != closer {
+		if len(w.out) > start {
+			w.out = append(w.out, ',')
+		}
+		m := member{from: len(w.out)}
+		if opener == '{' {
+			if err := w.text(); err != nil {
+				return err
+			}
+			m.colon, w.out = len(w.out), append(w.out, ':')
+		}
+		if err := w.value(depth); err != nil {
+			return err
+		}
+		if m.to = len(w.out); opener == '{' {
+			members = append(members, m)
+		}
+	}
+	err := w.sort(start, members)
+	w.rest, w.out = w.rest[1:], append(w.out, closer)
+	return err
+}
+
+// sort puts in order the members that were written from start on.
+func (w *respeller) sort(start int, members []member) error {
+	byKey := func(a, b member) int { return bytes.Compare(w.out[a.from+1:a.colon-1], w.out[b.from+1:b.colon-1]) }
+	sorted := slices.IsSortedFunc(members, byKey)
+	slices.SortFunc(members, byKey)
+	for i := 1; i < len(members); i++ {
+		if m := members[i]; byKey(members[i-1], m) == 0 {
+			// Parsers differ on which one counts, so the gate could judge another call than runs.
+			return fmt.Errorf("the key %s is given twice", string(w.out[m.from:m.colon]))
+		}
+	}
+	if sorted {
+		return nil
+	}
+	was := bytes.Clone(w.out[start:])
+	w.out = w.out[:start]
+	for i, m := range members {
+		if i > 0 {
+			w.out = append(w.out, ',')
+		}
+		w.out = append(w.out, was[m.from-start:m.to-start]...)
+	}
+	return nil
+}
+
+func (w *respeller) text() error {
+	end, plain := 1, true
+	for ; w.rest[end] != '"'; end++ {
+		if w.rest[end] == '\\' {
+			end, plain = end+1, false
+		}
+		plain = plain && w.rest[end] < 0x7f
+	}
+	quoted := w.rest[:end+1]
+	if w.rest = w.rest[end+1:]; plain {
+		w.out = append(w.out, quoted...)
+		return nil
+	}
+	var s string
+	if err := json.Unmarshal(quoted, &s); err != nil {
+		return err
+	}
+	if n := strings.Count(s, "\uFFFD"); n > 0 && n > bytes.Count(quoted, []byte("\uFFFD"))+bytes.Count(bytes.ToLower(quoted), []byte(`\ufffd`)) {
+		return errors.New("a string holds half of a surrogate pair")
+	}
+	w.out = append(w.out, '"')
+	for _, r := range s {
+		switch i := strings.IndexRune("\"\\\n\r\t", r); {
+		case i >= 0:
+			w.out = append(w.out, '\\', `"\nrt`[i])
+		case unicode.IsControl(r) || r >= 0x202A && r <= 0x202E || r >= 0x2066 && r <= 0x2069:
+			// These could make an approver's screen show other text than runs.
+			w.out = fmt.Appendf(w.out, `\u%04x`, r)
+		default:
+			w.out = utf8.AppendRune(w.out, r)
+		}
+	}
+	w.out = append(w.out, '"')
+	return nil
+}
+
+// appendNumber writes a number's exact value, so that 1, 1.0 and 10e-1 agree.
+func appendNumber(out []byte, number string) ([]byte, error) {
+	const padding = "000000000000000000000" // more zeros than this take an exponent
+	number, negative := strings.CutPrefix(number, "-")
+	exponent := 0
+	if i := strings.IndexAny(number, "eE"); i >= 0 {
+		e, err := strconv.ParseInt(number[i+1:], 10, 24)
+		if err != nil {
+			return nil, errors.New("a number's exponent is out of range")
+		}
+		number, exponent = number[:i], int(e)
+	}
+	whole, fraction, _ := strings.Cut(number, ".")
+	all := strings.TrimLeft(whole+fraction, "0")
+	digits := strings.TrimRight(all, "0")
+	if digits == "" {
+		return append(out, '0'), nil
+	}
+	if negative {
+		out = append(out, '-')
+	}
+	exponent += len(all) - len(digits) - len(fraction)
+	switch point := len(digits) + exponent; {
+	case exponent > len(padding) || -point > len(padding):
+		return append(out, digits+"e"+strconv.Itoa(exponent)...), nil
+	case exponent >= 0:
+		return append(append(out, digits...), padding[:exponent]...), nil
+	case point > 0:
+		return append(out, digits[:point]+"."+digits[point:]...), nil
+	default:
+		return append(out, "0."+padding[:-point]+digits...), nil
+	}
+}

@@ -1,0 +1,122 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/backstop/backstop/internal/configfile"
+	"github.com/backstop/backstop/internal/fault"
+	"github.com/backstop/backstop/resilience"
+)
+
+// A Config describes a [Box]. The zero value allows every call, sets no
+// timeout and keeps its records in memory.
+type Config struct {
+	// Timeout bounds each attempt; the default is Policy's, or none. [Progress]
+	// starts it again, up to MaxTimeout in all, which defaults to ten times it.
+	Timeout    time.Duration `yaml:"timeout,omitempty"`
+	MaxTimeout time.Duration `yaml:"max_timeout,omitempty"`
+
+	// ApprovalWait is how long a call waits for a person before the model is
+	// told that approval is pending. The default is 50 s; negative is no wait.
+	ApprovalWait time.Duration `yaml:"approval_wait,omitempty"`
+
+	// ApprovalTTL is how long a person has to decide, and then how long the
+	// approval may go unused. The default is an hour.
+	ApprovalTTL time.Duration `yaml:"approval_ttl,omitempty"`
+
+	// Scope is the scope of a call whose context has none. See [WithScope].
+	Scope string `yaml:"scope"`
+
+	// Rules, Gate and Endpoint each judge every call, and the strictest answer
+	// holds. One that fails, panics or is silent for 5 s denies the call.
+	Rules    []Rule                                          `yaml:"rules"`
+	Gate     func(context.Context, Call) (Permission, error) `yaml:"-"`
+	Endpoint Endpoint                                        `yaml:"gate"`
+
+	// Secrets are masked wherever a call is shown or stored, and a call whose
+	// arguments hold one is a security stop.
+	Secrets []string `yaml:"secrets"`
+
+	// ScreenArguments and ScreenResult raise a security stop by returning an
+	// error, which only the log shows. A screened result is withheld.
+	ScreenArguments func(context.Context, Call) error                  `yaml:"-"`
+	ScreenResult    func(context.Context, Call, json.RawMessage) error `yaml:"-"`
+
+	// Policy is the default for every tool and adapter. Its Logger, or else
+	// slog's default, receives the faults of the gate and of the store.
+	Policy resilience.Policy `yaml:"policy"`
+
+	// Audit receives each decision, on the caller's goroutine.
+	Audit func(context.Context, Event) `yaml:"-"`
+
+	// Store keeps the records. The default is a new [Memory].
+	Store Store `yaml:"-"`
+
+	// Ledger is where a config file wants the records kept: a path, or a
+	// postgres:// URL. Open it with package ledger, and set Store.
+	Ledger string `yaml:"-"`
+}
+
+// Load reads the ledger and tools sections of a YAML or JSON file. A relative
+// ledger path is taken from the file's folder. The providers' keys in the same
+// file join Secrets, except those whose variables are not set.
+func Load(path string) (Config, error) {
+	f, err := configfile.Read(path)
+	if err != nil {
+		return Config{}, err
+	}
+	type sections struct {
+		Ledger string `yaml:"ledger"`
+		Tools  Config `yaml:"tools"`
+	}
+	s, err := configfile.Decode(f, func(s sections) error {
+		return cmp.Or(
+			fault.Require(!f.Has("ledger") || strings.TrimSpace(s.Ledger) != "", "ledger", "want a file's path or a postgres:// URL"),
+			under(s.Tools.validate(), "tools"))
+	})
+	if err != nil {
+		return Config{}, err
+	}
+	c := s.Tools
+	if c.Ledger = s.Ledger; c.Ledger != "" && !strings.Contains(c.Ledger, "://") && !filepath.IsAbs(c.Ledger) {
+		c.Ledger = filepath.Join(filepath.Dir(path), c.Ledger)
+	}
+	keys := append(f.Values("providers", "*", "api_key"), f.Values("providers", "*", "api_keys", "*")...)
+	// A placeholder key such as "ollama" is an ordinary word in arguments.
+	c.Secrets = append(c.Secrets, slices.DeleteFunc(keys, func(key string) bool { return len(key) < 8 })...)
+	return c, nil
+}
+
+func (c *Config) validate() error {
+	for i := range c.Rules {
+		if err := c.Rules[i].validate(); err != nil {
+			return under(err, "rules", strconv.Itoa(i))
+		}
+	}
+	u, err := url.Parse(c.Endpoint.URL)
+	return cmp.Or(
+		fault.NotNegative(c.Timeout, "timeout"),
+		fault.NotNegative(c.ApprovalTTL, "approval_ttl"),
+		fault.Require(c.MaxTimeout == 0 || c.MaxTimeout >= c.Timeout, "max_timeout", "must not be less than timeout"),
+		fault.Require(c.Endpoint.URL == "" && c.Endpoint.Headers == nil || err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https"),
+			"gate.url", "want a URL that starts with http:// or https://"),
+		under(c.Policy.Validate(), "policy"),
+	)
+}
+
+// under puts a field's error below the given keys.
+func under(err error, keys ...string) error {
+	if e, ok := errors.AsType[*fault.FieldError](err); ok {
+		return &fault.FieldError{Path: append(keys, e.Path...), Problem: e.Problem}
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+package tool
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+type (
+	scopeKey   struct{}
+	callIDKey  struct{}
+	runningKey struct{}
+)
+
+// WithScope returns a context whose calls match only others with that scope,
+// such as a user or a run. Choose one that is the same after a restart.
+func WithScope(ctx context.Context, scope string) context.Context {
+	return context.WithValue(ctx, scopeKey{}, scope)
+}
+
+// WithCallID returns a context for the call to which the model gave this id.
+// A JSON-RPC id is not one: it starts again with every session.
+func WithCallID(ctx context.Context, id string) context.Context {
+	if len(id) > 256 || !utf8.ValidString(id) || strings.Contains(id, "\x00") {
+		id = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(id))) // so that any store can index it
+	}
+	return context.WithValue(ctx, callIDKey{}, id)
+}
+
+// IdempotencyKey returns, inside a tool that is not idempotent, a key that is
+// the same on every attempt of this call and on no other call. Elsewhere it is "".
+func IdempotencyKey(ctx context.Context) string {
+	if r, ok := ctx.Value(runningKey{}).(*running); ok {
+		return r.key
+	}
+	return ""
+}
+
+// Progress says that the tool running under ctx is still at work. It starts the
+// attempt's timeout again, up to [Config.MaxTimeout].
+func Progress(ctx context.Context) {
+	if r, ok := ctx.Value(runningKey{}).(*running); ok && r.timer != nil && r.Err() == nil {
+		r.timer.Reset(r.timeout)
+	}
+}
+
+// running is the context of one attempt.
+type running struct {
+	context.Context
+	key     string
+	timeout time.Duration
+	timer   *time.Timer
+}
+
+func (r *running) Value(key any) any {
+	switch key.(type) {
+	case runningKey:
+		return r
+	case callIDKey:
+		return nil // the id belongs to this call, and not to those that it makes
+	}
+	return r.Context.Value(key)
+}

@@ -1,0 +1,196 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/backstop/backstop/classify"
+)
+
+// A Code says in a word how a call ended, when it did not succeed.
+type Code string
+
+// The codes.
+const (
+	CodeFailed       Code = "failed"                 // it failed, and nothing is in doubt
+	CodeStopped      Code = "tool_execution_stopped" // it, or a match, may have taken effect
+	CodeDenied       Code = "denied"                 // the gate or a person refused it
+	CodePending      Code = "pending_approval"       // it waits for a person
+	CodeSecurityStop Code = "security_stop"          // a screen ended the run
+)
+
+// An Error is how every call that does not succeed ends. Its text holds no secret.
+type Error struct {
+	Tool     string
+	ID       ID // of its record, or of the match that stopped it; zero if there is none
+	Code     Code
+	Kind     Kind
+	Decision Decision
+
+	// Reason is a stable code: the Kind, or else one that says more, such as
+	// ambiguous_outcome or gate_unavailable.
+	Reason string
+
+	// Text is the cause in the tool's words or ours, and Hint is a reconciler's.
+	Text, Hint string
+
+	Failure *classify.Failure
+}
+
+func (e *Error) Error() string {
+	name := fmt.Sprintf("tool %.100q", e.Tool)
+	if e.ID != 0 {
+		name += ", call " + e.ID.String()
+	}
+	return fmt.Sprintf("%s: %s (%s): %s", name, e.Code, e.Reason, e.Text)
+}
+
+// Unwrap returns e.Failure.
+func (e *Error) Unwrap() error { return e.Failure }
+
+// advice tells the model what to do, and whether the same call may be made again.
+func (e *Error) advice() (text string, retry bool) {
+	switch {
+	case e.Code == CodeSecurityStop:
+		return "The run was stopped. Do not try again, or in another way.", false
+	case e.Code == CodeStopped:
+		return "It may have taken effect. Do not repeat it, here or through another tool. Tell the user, who can check and resolve it.", false
+	case e.Code == CodePending:
+		return "It has not run. Tell the user that it awaits approval, then make the same call with the same arguments.", true
+	case e.Reason == reasonApprovalExpired:
+		return "It has not run. The same call will ask for approval again.", true
+	case e.Code == CodeDenied:
+		return "It has not run. Do not try again, or in another way.", false
+	case e.Kind == InvalidArguments:
+		return "Correct the arguments before calling again.", false
+	case e.Kind == NotFound:
+		return "Use another tool.", false
+	case e.Kind == Unavailable, e.Kind == Timeout, e.Kind == TransportError, e.Kind == RateLimited, e.Kind == Interrupted:
+		return "It is safe to try again later.", true
+	}
+	return "The same call is likely to fail again.", false
+}
+
+// A Result is what a call by name returned.
+type Result struct {
+	// Value is nil for a success whose result was never recorded, as when a
+	// person resolved it. Beside an error it is what an adapter's function
+	// returned with that error, redacted.
+	Value json.RawMessage
+
+	ID       ID   // of its record; zero if there is none
+	Replayed bool // it comes from the record, and nothing ran
+}
+
+// Render returns any ending of a call as the text of a tool result: the value,
+// or JSON that tells the model what happened and whether to try again.
+func Render(r Result, err error) string {
+	if err == nil {
+		return cmp.Or(string(r.Value), `{"status":"succeeded","message":"The call took effect. Its result was not recorded."}`)
+	}
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		e = new(Box).describe("", classify.Error(err), nil)
+	}
+	advice, retry := e.advice()
+	text, _ := marshal(struct {
+		Error   Code             `json:"error"`
+		ID      ID               `json:"id,omitzero"`
+		Kind    Kind             `json:"failure_kind"`
+		Reason  string           `json:"reason_code"`
+		Outcome classify.Outcome `json:"outcome"`
+		Message string           `json:"message"`
+		Hint    string           `json:"hint,omitempty"`
+		Retry   bool             `json:"retry"`
+		Advice  string           `json:"advice"`
+	}{e.Code, e.ID, e.Kind, e.Reason, e.Failure.Outcome(), e.Text, e.Hint, retry, advice})
+	return string(text)
+}
+
+// describe returns the ending of a call that failed with f. The record may be nil.
+func (b *Box) describe(tool string, f *classify.Failure, r *Record) *Error {
+	e := &Error{Tool: b.secrets.Text(tool), Code: CodeFailed, Kind: kindOf(f), Decision: FailClosed, Text: b.words(f)}
+	if r != nil {
+		e.ID, e.Hint = r.ID, r.Hint
+	}
+	d := f.Detail()
+	e.Reason = string(e.Kind)
+	if own, ok := errors.AsType[reason](f); ok {
+		e.Reason = string(own)
+	}
+	switch class := f.Class(); {
+	case class == classify.SecurityStop:
+		e.Code, e.Reason, e.Text, d.Stopped = CodeSecurityStop, d.Reason, f.Message(), true
+	case d.Stopped:
+		e.Code, e.Reason = CodeStopped, reasonAmbiguous
+	case e.Reason == reasonPending:
+		e.Code = CodePending
+	case class == classify.Denied:
+		e.Code = CodeDenied
+	case e.Kind != InvalidArguments && e.Kind != PolicyBlocked && class != classify.Cancelled:
+		e.Decision = FailoverAgent
+	}
+	d.Source, d.Kind, d.Reason, d.Spent = cmp.Or(d.Source, e.Tool), string(e.Kind), e.Reason, true
+	e.Failure = f.With(d, f.Outcome(), f.Attempts())
+	return e
+}
+
+// words returns what the cause of f says, redacted and of bounded length.
+func (b *Box) words(f *classify.Failure) string {
+	var err error = f
+	for inner, ok := f, true; ok && inner.Unwrap() != nil; {
+		err = inner.Unwrap()
+		inner, ok = err.(*classify.Failure) //nolint:errorlint // another wrapper adds words of its own
+	}
+	return b.clean(err.Error())
+}
+
+func (b *Box) clean(text string) string { return fmt.Sprintf("%.8000s", b.secrets.Text(text)) }
+
+// A reason is a refusal of our own, with a fixed message.
+type reason string
+
+var messages = map[reason]string{
+	reason(PolicyBlocked):   "the policy does not allow this call",
+	reasonPending:           "the call needs a person's approval",
+	reasonApprovalDenied:    "a person denied this call",
+	reasonApprovalExpired:   "nobody approved this call in time",
+	reasonArgumentsChanged:  "the arguments changed while the call waited for approval",
+	reasonGateUnavailable:   "the policy could not be consulted, so the call is denied",
+	reasonLedgerUnavailable: "the call could not be recorded, so it was not made",
+}
+
+func (r reason) Error() string { return messages[r] }
+
+func denial(r string) *classify.Failure {
+	return failure(classify.Denied, classify.OutcomeNotExecuted, PolicyBlocked, r, reason(r))
+}
+
+func failure(class classify.Class, outcome classify.Outcome, kind Kind, reason string, cause error) *classify.Failure {
+	f := classify.New(class, outcome, cause)
+	d := f.Detail()
+	d.Kind, d.Reason = string(kind), reason
+	d.Timeout = class == classify.Transient && kind == Timeout
+	return f.With(d, outcome, nil)
+}
+
+// settled returns f with the outcome that its record has, and stopped if that is unknown.
+func settled(f *classify.Failure, outcome classify.Outcome) *classify.Failure {
+	d := f.Detail()
+	d.Stopped = outcome == classify.OutcomeUnknown
+	return f.With(d, outcome, f.Attempts())
+}
+
+func cancelled(ctx context.Context) *classify.Failure {
+	if f, ok := errors.AsType[*classify.Failure](context.Cause(ctx)); ok && f.Class() == classify.SecurityStop {
+		return f
+	}
+	return classify.New(classify.Cancelled, classify.OutcomeNotExecuted, ctx.Err())
+}
+
+func invalid(err error) *classify.Failure {
+	return classify.New(classify.InvalidRequest, classify.OutcomeNotExecuted, fmt.Errorf("invalid arguments: %w", err))
+}

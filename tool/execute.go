@@ -1,0 +1,139 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/resilience"
+)
+
+// recorded makes a call that needs a record: a write, or one that needs approval.
+func (v *invocation[In, Out]) recorded(ctx context.Context, approval bool) (out Out, f *classify.Failure) {
+	if f = v.needArguments(); f != nil {
+		return out, f
+	}
+	v.box.backlog.flush(ctx)
+	deadline := time.Now().Add(v.box.config.ApprovalWait)
+	var awaited ID
+	for reconciled := false; ctx.Err() == nil; {
+		// The agents around the call hear of it first, so that none is replaced
+		// between our record and our effect.
+		var pending loop.Pending
+		if v.plan.Safety != resilience.Idempotent {
+			if pending, f = loop.Begin(ctx); f != nil {
+				return out, f
+			}
+		}
+		r, next, err := v.match(ctx, approval, awaited)
+		if err == nil && r.State == Unknown && !reconciled {
+			reconciled = true
+			if v.reconcileMatch(ctx, r) {
+				err = ErrConflict
+			}
+		}
+		if err != nil || next == await {
+			pending.End(loop.Effect{Failure: errLedger})
+		}
+		switch {
+		case errors.Is(err, ErrConflict), err != nil && ctx.Err() != nil:
+			continue
+		case err != nil:
+			v.box.warn(ctx, "the ledger failed, so the call was not made", v.plan.Subject, err)
+			return out, errLedger
+		}
+
+		v.record = &r
+		switch next {
+		case await:
+			if awaited = r.ID; v.box.wait(ctx, r, deadline) || ctx.Err() != nil {
+				continue
+			}
+			return out, failureOf(&r)
+		case execute:
+			out, f = v.execute(ctx)
+		case replay, stop:
+			v.replayed, f = next == replay, failureOf(&r)
+		}
+		pending.End(loop.Effect{Name: v.plan.Subject, Arguments: v.arguments, Result: v.record.Result, Failure: f})
+		return out, f
+	}
+	return out, cancelled(ctx)
+}
+
+// execute runs the call that v.record says is running, and records its end.
+func (v *invocation[In, Out]) execute(ctx context.Context) (out Out, f *classify.Failure) {
+	b, began := v.box, *v.record
+	v.key, v.approved = began.IdempotencyKey, !began.Expires.IsZero()
+	ended, attempts := began, 0
+	defer func() {
+		if ended.State == Running { // runtime.Goexit, or a panic that was not the tool's
+			ended = b.failed(began, classify.New(classify.Unknown, classify.OutcomeUnknown, errExited))
+		}
+		if len(v.targets) > 1 {
+			ended.ServedBy = v.tried
+		}
+		*v.record = b.report(ctx, began, ended)
+		if ended.State == Unknown && len(v.late) > 0 {
+			go v.awaitLate(context.WithoutCancel(ctx), began, attempts)
+		}
+	}()
+
+	if v.approved && v.changed() {
+		f = denial(reasonArgumentsChanged)
+	} else {
+		out, attempts, f = loop.Run(ctx, &v.plan, v.steps, v)
+	}
+	if f != nil {
+		ended = b.failed(began, f)
+		ended.Result = limited(v.beside(out))
+	}
+	if ended.State == Unknown && f.Class() != classify.SecurityStop {
+		found := v.reconcile(ctx, ended, v.tried, len(v.late) > 0)
+		ended = v.apply(ended, found)
+		switch found.Verdict {
+		case ConfirmedSuccess:
+			out, f = found.Result, nil
+		case ProvedNotRun:
+			f = settled(f, classify.OutcomeNotExecuted)
+		case GenuineFailure, ConfirmedCancellation:
+			out, f = *new(Out), failureOf(&ended)
+		case CannotTell:
+			if len(v.late) > 0 {
+				ended.Owner = began.Owner // it is still running, so nothing can prove that it will not act
+			}
+		}
+	}
+	if f == nil {
+		ended = b.succeeded(ended, encode(out))
+		if ctx.Err() == nil { // else the caller has left, and the next match is owed the result
+			ended.Owner = began.Owner
+		}
+	}
+	return out, f
+}
+
+// awaitLate records what the attempts that were left running come to.
+func (v *invocation[In, Out]) awaitLate(ctx context.Context, began Record, attempts int) {
+	b := v.box
+	if len(v.targets) > 1 {
+		began.ServedBy = v.tried
+	}
+	ended := b.failed(began, v.lastFailure.Load())
+	ended.State, ended.Kind = Unknown, kindOf(v.lastFailure.Load())
+	for _, done := range v.late {
+		got := <-done
+		if got.err == nil {
+			ended = b.succeeded(began, encode(got.value))
+			break
+		}
+		// Only an attempt that was the call's only one can speak for it, and
+		// "not executed" may leave out effects that it enclosed.
+		if f := classify.Error(got.err); attempts == 1 && !f.Stopped() && proved(f) == classify.OutcomeFailed {
+			ended = b.failed(began, f)
+		}
+	}
+	b.report(ctx, began, ended)
+}

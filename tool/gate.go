@@ -1,0 +1,152 @@
+package tool
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/fault"
+)
+
+// gateTimeout is how long a gate or a screen may be silent.
+const gateTimeout = 5 * time.Second
+
+// A Permission is the gate's answer.
+type Permission string
+
+// The permissions.
+const (
+	Allow         Permission = "allow"
+	NeedsApproval Permission = "needs_approval"
+	Deny          Permission = "deny"
+)
+
+// rank is larger for a stricter permission, and negative for any other text.
+func (p Permission) rank() int { return slices.Index([]Permission{Allow, NeedsApproval, Deny}, p) }
+
+// A Call is what a gate or a screen judges. Its JSON is what an [Endpoint] receives.
+type Call struct {
+	Tool      string          `json:"tool"`
+	Arguments json.RawMessage `json:"arguments"` // canonical, and not masked
+	Safety    string          `json:"safety"`    // unsafe, keyed or idempotent
+	Scope     string          `json:"scope,omitempty"`
+	CallID    string          `json:"call_id,omitempty"`
+}
+
+// An Endpoint is a gate behind HTTP. It gets each [Call] in a POST, and must
+// answer 200 with {"decision": "allow"}, or another [Permission].
+type Endpoint struct {
+	URL     string            `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
+}
+
+// gateClient follows no redirect, which would carry the arguments elsewhere.
+var gateClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+func (e Endpoint) ask(ctx context.Context, call Call) (Permission, error) {
+	body, err := marshal(call)
+	if err != nil {
+		return "", err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	for name, value := range e.Headers {
+		req.Header.Set(name, value)
+	}
+	resp, err := gateClient.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("the endpoint answered with status %d", resp.StatusCode)
+	}
+	if body, err = io.ReadAll(io.LimitReader(resp.Body, 64<<10)); err == nil {
+		body, err = canonical(body)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the endpoint's answer: %w", err)
+	}
+	return Permission(gjson.GetBytes(body, "decision").Str), nil
+}
+
+// judge asks the rules and every gate about one of the call's tools. It reports
+// whether a person must approve, or else returns the refusal.
+func (c *call) judge(ctx context.Context, t *target) (approval bool, refusal *classify.Failure) {
+	strictest := t.rules.permission(c.arguments)
+	for _, gate := range c.box.gates {
+		if strictest == Deny {
+			break
+		}
+		view := c.view(t.name)
+		p, err := within(ctx, gateTimeout, func(ctx context.Context) (Permission, error) { return gate(ctx, view) })
+		if err == nil && p.rank() < 0 {
+			err = fmt.Errorf("the answer %.40q is not allow, deny or needs_approval", p)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return false, cancelled(ctx)
+		case err != nil:
+			c.box.warn(ctx, "the gate gave no answer, so the call is denied", t.name, err)
+			return false, denial(reasonGateUnavailable)
+		case p.rank() > strictest.rank():
+			strictest = p
+		}
+	}
+	if strictest == Deny {
+		return false, denial(string(PolicyBlocked))
+	}
+	return strictest == NeedsApproval, nil
+}
+
+func (c *call) view(tool string) Call {
+	return Call{Tool: tool, Arguments: bytes.Clone(c.arguments), Safety: c.plan.Safety.String(), Scope: c.scope, CallID: c.callID}
+}
+
+func (c *call) screenArguments(ctx context.Context) *classify.Failure {
+	b := c.box
+	if b.secrets != nil && b.secrets.Holds(string(c.arguments)) {
+		return classify.Error(&fault.SecurityStop{Reason: reasonSecret})
+	}
+	if b.config.ScreenArguments == nil {
+		return nil
+	}
+	return c.screen(ctx, reasonArgumentsScreened, b.config.ScreenArguments)
+}
+
+// screen runs a user's screen. One that panics or is silent raises a stop too.
+func (c *call) screen(ctx context.Context, reason string, fn func(context.Context, Call) error) *classify.Failure {
+	view := c.view(c.plan.Subject)
+	_, err := within(context.WithoutCancel(ctx), gateTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx, view) })
+	if err == nil {
+		return nil
+	}
+	c.box.warn(ctx, "a screen stopped the run", view.Tool, err)
+	return classify.Error(&fault.SecurityStop{Reason: reason})
+}
+
+// within calls a user's function, and makes an error of its panic or its silence.
+func within[T any](ctx context.Context, limit time.Duration, fn func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errSilent)
+	defer cancel()
+	select {
+	case a := <-start(func() (T, error) { return fn(ctx) }):
+		return a.value, a.err
+	case <-ctx.Done():
+		return *new(T), context.Cause(ctx)
+	}
+}
+
+var errSilent = errors.New("no answer in time")
