@@ -1,0 +1,74 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/backstop/backstop/internal/testenv"
+	"github.com/backstop/backstop/tool"
+)
+
+func TestPostgres(t *testing.T) {
+	s := &site{server: testenv.Postgres(t)}
+
+	t.Run("no error holds the password", func(t *testing.T) {
+		t.Chdir(t.TempDir())
+		for _, format := range []string{
+			"postgres://nobody:hunter2@%s/postgres", "postgres://postgres:hunter2@%s/missing",
+			"postgres://%s/missing?user=postgres&password=hunter2", "postgres://u:hunter2@%s/db?sslmode=maybe",
+			"postgres://u:hunter2@%sx/db", "postgres://u:hunter2%%@%s/db", "postgres://u:x hunter2@%s/db",
+			"postgres://u:x@hunter2@%s/db", "postgres://u:1/hunter2@%s/db", "postgres://u:1?hunter2@%s/db", "postgres://u:1#hunter2@%s/db",
+			"postgres:/u:hunter2@%s/db", "POSTGRES://u:hunter2@%s/db", "mysql://u:hunter2@%s/db", "u:hunter2@%s/db",
+			"host=%s password=hunter2", "./password = hunter2 host=%s",
+		} {
+			_, err := Open(t.Context(), fmt.Sprintf(format, s.server.Addr))
+			if err == nil || strings.Contains(fmt.Sprintf("%v %+v", err, errors.Unwrap(err)), "hunter2") {
+				t.Errorf("%s: %v", format, err)
+			}
+		}
+		if files, _ := os.ReadDir("."); len(files) > 0 {
+			t.Errorf("an address became the file %s", files[0].Name())
+		}
+	})
+
+	t.Run("a server's lax or strict defaults change nothing", func(t *testing.T) {
+		l := open(t, s.place(t)+"&synchronous_commit=off&default_transaction_isolation=serializable")
+		var sync string
+		if check(t, l.db.QueryRow(`SHOW synchronous_commit`).Scan(&sync)); sync != "on" {
+			t.Errorf("synchronous_commit is %s", sync)
+		}
+		oneRacingWriteWins(t, l)
+	})
+
+	t.Run("a role that cannot create tables can use it", func(t *testing.T) {
+		where := s.place(t)
+		open(t, where)
+		execute(t, where, fmt.Sprintf(`CREATE ROLE agent LOGIN; GRANT USAGE ON SCHEMA s%d TO agent;
+			GRANT SELECT ON backstop_schema TO agent; GRANT SELECT, INSERT, UPDATE, DELETE ON backstop_calls TO agent`, s.made))
+		l := open(t, strings.Replace(where, "postgres@", "agent@", 1))
+		wantStored(t, l, add(t, l, tool.Record{Key: "k"}))
+	})
+
+	t.Run("a lock left by a vanished machine is doubt and not life", func(t *testing.T) {
+		where := s.place(t)
+		_, err := connect(t, where).Exec(`SELECT pg_advisory_lock_shared($1)`, lockID("owner vanished"))
+		check(t, err)
+		if alive, err := open(t, where).Alive(t.Context(), "vanished"); alive || !errors.Is(err, errSilent) {
+			t.Errorf("Alive = %v, %v", alive, err)
+		}
+	})
+
+	t.Run("an idle owner comes back after losing its connections", func(t *testing.T) {
+		where := s.place(t)
+		owner := open(t, where+"&application_name=owner")
+		execute(t, where, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE application_name = 'owner'`)
+		asker := open(t, where)
+		eventually(t, "the owner is alive", func() bool {
+			alive, _ := asker.Alive(t.Context(), owner.Owner())
+			return alive
+		})
+	})
+}
