@@ -65,6 +65,15 @@ func (g *gate) binds(need Need) bool { return g.timed && (g.stated || need != Ov
 // needsProbe reports whether a call let through now would be the gate's probe.
 func (g *gate) needsProbe(need Need) bool { return g.tested || g.binds(need) }
 
+// beginProbe takes the probe slot. A probe that cuts a very long wait short
+// puts off the next one, however it ends.
+func (g *gate) beginProbe(need Need, now time.Duration) {
+	g.probing, g.probe = true, now
+	if g.binds(need) {
+		g.failed = now
+	}
+}
+
 func (g *gate) state(need Need, now time.Duration) State {
 	if !g.shut() {
 		return State{Scope: g.scope}

@@ -1,6 +1,7 @@
 package breaker
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -14,9 +15,11 @@ const weakStrikes = 3
 // A Lease is leave to make one call. End it once, with Done or Release.
 // A probe's slot expires by itself, so a lost lease blocks nobody for long.
 type Lease struct {
-	target *Target
-	began  time.Duration
-	trial  [3]bool // by Scope: the gates that this call puts to the test
+	target    *Target
+	began     time.Duration
+	successes int64   // of its model, when it began
+	trial     [3]bool // by Scope: the gates that this call puts to the test
+	confirmed bool
 }
 
 // Elapsed returns the time since the lease was given.
@@ -45,12 +48,16 @@ func (l Lease) Done(f *classify.Failure, need Need) {
 	l.settle(func(now time.Duration) *gate { return l.fail(f, need, now) })
 }
 
-// Confirm reopens what a probe was testing, ahead of Done. It is for a stream,
-// whose first content shows that the target works long before it ends.
+// Confirm says, ahead of Done, that the target has answered. It is for a stream,
+// whose first content shows that long before it ends: a probe reopens its
+// target at once, and a reader who leaves is not taken for one who gave up waiting.
 func (l *Lease) Confirm() {
 	if l.Probe() {
 		l.succeed()
-		l.trial = [3]bool{}
+	}
+	l.trial, l.confirmed = [3]bool{}, true
+	if l.target.Stalled() {
+		l.target.circuit.stalled.Store(false)
 	}
 }
 
@@ -75,19 +82,17 @@ func (l Lease) settle(apply func(now time.Duration) *gate) {
 
 func (l Lease) succeed() {
 	t, c := l.target, l.target.circuit
-	now := t.breaker.now()
-	c.successes.add(now)
-	c.succeeded.Store(int64(now) + 1)
-	if t.quiet() {
+	c.recent.successes.Add(1)
+	if t.Healthy() {
 		return
 	}
 	l.settle(func(time.Duration) *gate {
-		c.succeed(l.trial[Circuit])
+		c.succeed(&t.breaker.settings, l.trial[Circuit])
 		for _, g := range t.gates[:Circuit] {
 			g.strikes = 0
 			switch {
 			case !l.trial[g.scope]:
-			case g.timed && g.placed > l.began: // a wait newer than this probe still binds
+			case g.timed && g.placed >= l.began: // a wait newer than this probe still binds
 				g.tested = false
 			default:
 				g.closure = closure{}
@@ -99,36 +104,38 @@ func (l Lease) succeed() {
 
 func (l Lease) fail(f *classify.Failure, need Need, now time.Duration) *gate {
 	t, d := l.target, f.Detail()
-	if d.Echoed {
-		return nil
-	}
-	switch f.Class() {
-	case classify.Cancelled:
-		if last := t.circuit.succeeded.Load(); now-l.began >= stall && (last == 0 || last <= int64(l.began)) {
+	switch class := f.Class(); {
+	case class == classify.Cancelled:
+		if !l.confirmed && now-l.began >= stall && t.circuit.recent.successes.Load() == l.successes {
 			t.circuit.stalled.Store(true)
-			return l.count(timedOut(), need, now)
+			return l.count(errStalled, need, now)
 		}
-	case classify.Transient, classify.Unknown:
-		var extended *gate
-		if !d.RateLimit {
-			extended = l.count(f, need, now)
+	case class.RetryHelps():
+		var opened *gate
+		if !d.RateLimit && !d.Echoed {
+			opened = l.count(f, need, now)
 		}
-		if g := t.gates[Model]; !d.Spent && d.Wait > 0 {
-			g.pause(now, d.Wait, true, f)
-			return g
-		} else if !d.Spent && d.RateLimit {
-			g.pause(now, t.breaker.settings.Pause, false, f)
-		}
-		return extended
-	case classify.QuotaExhausted, classify.AuthFailure, classify.ModelUnavailable:
-		if d.Spent {
-			break
-		}
-		if d.PerModel || f.Class() == classify.ModelUnavailable {
-			return l.hold(t.gates[Model], f, now)
-		}
-		return l.hold(t.gates[Key], f, now)
+		return cmp.Or(l.pause(f, now), opened)
+	case class != classify.ModelUnavailable && !class.NeedsOtherKey(), d.Spent:
+	case d.Echoed: // the caller's own words chose the class, but not the wait
+		return l.pause(f, now)
+	case d.PerModel || class == classify.ModelUnavailable:
+		return l.hold(t.gates[Model], f, now)
 	default:
+		return l.hold(t.gates[Key], f, now)
+	}
+	return nil
+}
+
+// pause keeps a stated wait, or rests a key and model that hit a rate limit.
+func (l Lease) pause(f *classify.Failure, now time.Duration) *gate {
+	switch g, d := l.target.gates[Model], f.Detail(); {
+	case d.Spent:
+	case d.Wait > 0:
+		g.pause(now, d.Wait, true, f)
+		return g
+	case d.RateLimit && !d.Echoed:
+		g.pause(now, l.target.breaker.settings.Pause, false, f)
 	}
 	return nil
 }
@@ -157,8 +164,4 @@ func (l Lease) hold(g *gate, f *classify.Failure, now time.Duration) *gate {
 	return g
 }
 
-func timedOut() *classify.Failure {
-	return classify.New(classify.Transient, classify.OutcomeUnknown, errStalled)
-}
-
-var errStalled = errors.New("timed out: callers gave up waiting for an answer")
+var errStalled = classify.New(classify.Transient, classify.OutcomeUnknown, errors.New("timed out: callers gave up waiting for an answer"))

@@ -15,8 +15,9 @@ type Target struct {
 	drained atomic.Bool
 }
 
-// quiet reports that nothing is amiss, so the lock is not needed.
-func (t *Target) quiet() bool {
+// Healthy reports that the target is in service with nothing counted against
+// it, so that every [Need] is met. It takes no lock.
+func (t *Target) Healthy() bool {
 	return !t.gates[Key].watched.Load() && !t.gates[Model].watched.Load() &&
 		!t.gates[Circuit].watched.Load() && !t.drained.Load()
 }
@@ -25,7 +26,7 @@ func (t *Target) quiet() bool {
 // When several things shut it, Wait is the longest, and the rest describes the
 // first in the order of the scopes.
 func (t *Target) State(need Need) State {
-	if t.quiet() {
+	if t.Healthy() {
 		return State{}
 	}
 	t.breaker.mu.Lock()
@@ -60,24 +61,27 @@ func (t *Target) state(need Need, now time.Duration) (s State) {
 // Allow asks to make one call. If ok, the caller must end the lease.
 // If not, [Target.State] says why.
 func (t *Target) Allow(need Need) (lease Lease, ok bool) {
-	b := t.breaker
-	lease = Lease{target: t, began: b.now()}
-	if t.quiet() {
+	b, recent := t.breaker, &t.circuit.recent
+	lease = Lease{target: t, began: b.now(), successes: recent.successes.Load()}
+	if t.Healthy() && !recent.stale(lease.began) {
 		return lease, true
 	}
 	b.mu.Lock()
 	defer b.unlock()
-	if !t.state(need, lease.began).Ready() {
+	now := b.now()
+	recent.roll(now)
+	if !t.state(need, now).Ready() {
 		return Lease{}, false
 	}
+	lease.began = now
 	for _, g := range t.gates {
 		if !g.needsProbe(need) {
 			continue
 		}
 		lease.trial[g.scope] = true
 		if g.scope != Circuit || !t.circuit.waived(need, &b.settings) {
-			g.probing, g.probe = true, lease.began
-			b.publish(g, lease.began, false)
+			g.beginProbe(need, now)
+			b.publish(g, now, false)
 		}
 	}
 	return lease, true
@@ -110,6 +114,7 @@ func (t *Target) edit(scope Scope, change func(*gate, time.Duration)) {
 	b.mu.Lock()
 	defer b.unlock()
 	now := b.now()
+	g.expire(now)
 	change(g, now)
 	g.published = g.status()
 	b.publish(g, now, false)
@@ -118,7 +123,7 @@ func (t *Target) edit(scope Scope, change func(*gate, time.Duration)) {
 func (t *Target) clear(g *gate) {
 	g.closure = closure{}
 	if g.scope == Circuit {
-		t.circuit.reset(t.breaker)
+		t.circuit.reset(&t.breaker.settings)
 	}
 }
 

@@ -2,75 +2,60 @@ package loop
 
 import (
 	"cmp"
-	"errors"
-	"math"
 	"time"
 
 	"github.com/backstop/backstop/breaker"
 	"github.com/backstop/backstop/classify"
 )
 
-// What a call reports when it is refused before any attempt.
-var (
-	errDrained     = refusal(classify.Transient, "the target is drained; reset it to send it calls again")
-	errRateLimit   = refusal(classify.Transient, "no slot under the target's rate limit comes soon enough")
-	errConcurrency = refusal(classify.Transient, "the target is at its cap on concurrent calls")
-	errUnhealthy   = refusal(classify.Transient, "the target is set aside for now")
-	errWindow      = refusal(classify.ContextOverflow, "the request is larger than the target's context window")
-	errRunBudget   = refusal(classify.BudgetExceeded, "the run's budget is spent")
-	errNoTarget    = refusal(classify.ModelUnavailable, "no target can take this call")
-)
-
-func refusal(class classify.Class, text string) *classify.Failure {
-	return classify.New(class, classify.OutcomeNotExecuted, errors.New(text))
-}
-
-// A denial is why a choice cannot be called now.
-type denial struct {
-	cause  *classify.Failure
-	reason string
-	wait   time.Duration // until it may; zero if there is no telling
-	stated bool
-	health bool // its circuit or a hold is the cause, so waiting can help
+// A round is what came of offering a call to every choice, when none took it.
+type round struct {
+	strict  bool          // a choice was passed over for another that then refused too
+	soonest time.Duration // until some choice reopens; zero if there is no telling
+	wait    time.Duration // the shortest wait that is worth keeping, or zero
+	stated  bool          // that wait is the provider's wish
 }
 
 // admit returns the next attempt, waiting for a target if that is worth it.
 // When it returns nil the call has its cause and its ending.
 func (c *call) admit() *Attempt {
-	for last := breaker.Last; c.ctx.Err() == nil; last = breaker.Overdue {
-		// Ask strictly first: a target's standard drops only when no other meets it.
-		a, _ := c.pick(breaker.Spare)
-		if a != nil {
-			return a
-		}
-		a, wait := c.pick(last)
-		if a != nil {
-			return a
-		}
-		if c.ctx.Err() != nil {
-			break
-		}
-		if wait == 0 {
-			if c.cause == nil {
-				c.cause = errNoTarget
-			}
-			c.ending = verdict{decision: classify.GiveUp, reason: reasonNoTarget}
-			return nil
-		}
-		c.sleep(wait)
-		c.waited += wait
-	}
 	c.comeBack = 0
-	c.giveUp(cancellation(c.ctx, c.cause), reasonCancelled)
-	return nil
+	for last := breaker.Last; ; {
+		var r round
+		if a := c.pick(last, &r); a != nil {
+			c.comeBack = 0
+			return a
+		}
+		c.comeBack = cmp.Or(r.soonest, c.comeBack)
+		switch {
+		case c.ctx.Err() != nil:
+			c.comeBack = 0
+			c.giveUp(cancellation(c.ctx, c.cause), reasonCancelled)
+			return nil
+		case r.strict:
+			continue
+		case r.wait == 0:
+			c.cause = cmp.Or(c.cause, errNoTarget)
+			c.ending = verdict{decision: classify.GiveUp, reason: reasonNoTarget}
+			if c.overBudget {
+				c.ending.reason = reasonRunBudget
+			}
+			return nil
+		case r.stated:
+			c.obeyed += r.wait
+		default:
+			c.waited += r.wait
+		}
+		c.sleep(r.wait)
+		last = breaker.Overdue
+	}
 }
 
-// pick offers the call to each choice in turn. If none takes it, it returns the
-// shortest wait that is worth keeping, or zero.
-func (c *call) pick(need breaker.Need) (*Attempt, time.Duration) {
-	worth, soonest := time.Duration(math.MaxInt64), time.Duration(0)
+// pick offers the call to each choice in turn. A target's standard drops to
+// last only when no other is ready.
+func (c *call) pick(last breaker.Need, r *round) *Attempt {
 	choices := c.plan.Choices
-	for n := range choices {
+	for n := 0; n < len(choices) && c.ctx.Err() == nil; n++ {
 		i := c.at + n
 		if i >= len(choices) {
 			i -= len(choices)
@@ -79,56 +64,64 @@ func (c *call) pick(need breaker.Need) (*Attempt, time.Duration) {
 			c.skip(i, nil, reason, 0)
 			continue
 		}
-		a, d := c.enter(i, need, choices[i].group.Patience)
-		if a != nil {
-			c.comeBack = 0
-			return a, 0
+		t, need := choices[i].Target, last
+		if !t.health.Healthy() && c.alternative(i) {
+			need = breaker.Spare
 		}
-		// A lone target's strict refusal is no skip: it is about to be asked again.
-		if need == breaker.Spare && d.health && !c.keyRefused(i, d.cause) && !c.otherReady(i, nil) {
-			continue
+		var d denial
+		if a := c.enter(i, need, t.group.Patience, &d); a != nil {
+			return a
 		}
-		c.deny(i, &d)
-		if d.wait > 0 && (soonest == 0 || d.wait < soonest) {
-			soonest = d.wait
-		}
-		patience := choices[i].group.Patience
-		if d.stated {
-			patience = max(patience, statedPatience)
-		}
-		if d.health && d.wait <= patience-c.waited && d.wait < c.remaining() {
-			worth = min(worth, d.wait)
+		if c.ctx.Err() == nil {
+			c.deny(i, &d)
+			c.weigh(r, &d, t.group.Patience)
+			r.strict = r.strict || d.notice != nil && need == breaker.Spare
 		}
 	}
-	if soonest > 0 {
-		c.comeBack = soonest
-	}
-	if worth == math.MaxInt64 {
-		return nil, 0
-	}
-	return nil, worth
+	return nil
 }
 
-// keyRefused reports whether the choice at i is held because the caller's own
-// key was refused or is spent.
-func (c *call) keyRefused(i int, cause *classify.Failure) bool {
-	class := cause.Class()
-	return c.plan.Choices[i].Payer == Caller && (class == classify.AuthFailure || class == classify.QuotaExhausted)
+// alternative reports whether a choice besides the one at i could take the call now.
+func (c *call) alternative(i int) bool {
+	for j := range c.plan.Choices {
+		if j != i && c.eligible(j) && c.plan.Choices[j].health.State(breaker.Spare).Ready() {
+			return true
+		}
+	}
+	return false
+}
+
+// weigh adds a denial's wait to the round.
+func (c *call) weigh(r *round, d *denial, patience time.Duration) {
+	if d.wait == 0 {
+		return
+	}
+	r.soonest = min(cmp.Or(r.soonest, d.wait), d.wait)
+	left := patience - c.waited
+	if d.stated {
+		left = max(patience, statedPatience) - c.obeyed
+	}
+	if d.notice != nil && d.wait <= left && d.wait < c.remaining() && (r.wait == 0 || d.wait < r.wait) {
+		r.wait, r.stated = d.wait, d.stated
+	}
 }
 
 // deny records that the choice at i refused the call.
 func (c *call) deny(i int, d *denial) {
-	t := c.plan.Choices[i].Target
-	if !c.attempted && (c.cause == nil || d.health && c.troubled == nil) {
-		c.cause, c.source = d.cause, t
+	choice, shut := &c.plan.Choices[i], d.notice != nil
+	if !c.attempted && (c.cause == nil || shut && c.troubled == nil) {
+		c.cause, c.source = d.cause, choice.Target
 	}
-	if !d.health {
+	if shut {
+		c.troubled = cmp.Or(c.troubled, choice.Target)
+	} else {
 		c.mark(i).out = d.reason
-	} else if c.troubled == nil {
-		c.troubled = t
 	}
-	if c.keyRefused(i, d.cause) {
-		c.cause, c.source, c.attempted = d.cause, t, c.attempted && c.source == t
+	c.overBudget = c.overBudget || d.cause == errRunBudget
+	// An outage would otherwise fill the journal with one refusal.
+	c.news = c.news || !shut || !d.notice.journaled.Load() && !d.notice.journaled.Swap(true)
+
+	if choice.Payer == Caller && shut && d.cause.Class().NeedsOtherKey() {
 		for j := range c.plan.Choices {
 			if c.plan.Choices[j].Payer == Operator {
 				c.mark(j).out = reasonKeyNotLent
@@ -138,28 +131,33 @@ func (c *call) deny(i int, d *denial) {
 	c.skip(i, d.cause, d.reason, d.wait)
 }
 
-// enter takes everything that an attempt on the choice at i needs, or nothing.
-// It waits up to patience for a slot.
-func (c *call) enter(i int, need breaker.Need, patience time.Duration) (*Attempt, denial) {
+// enter takes everything that an attempt on the choice at i needs, waiting up
+// to patience for a slot. Or it takes nothing, and says why in d.
+func (c *call) enter(i int, need breaker.Need, patience time.Duration, d *denial) *Attempt {
 	choice := &c.plan.Choices[i]
 	t := choice.Target
 	if choice.Window > 0 && c.plan.MinTokens > choice.Window {
-		return nil, denial{cause: errWindow, reason: reasonWindow}
+		*d = denial{cause: errWindow, reason: reasonWindow}
+		return nil
 	}
-	if state := t.health.State(need); !state.Ready() {
-		return nil, unhealthy(state)
+	if !t.health.Healthy() {
+		if state := t.health.State(need); !state.Ready() {
+			*d = t.denial(state)
+			return nil
+		}
 	}
 
 	a := &Attempt{Index: i, parent: c.ctx, outer: c.outer, target: t, timeout: t.group.Timeout}
 	if c.budget != nil && !c.budget.reserve(c.plan, choice.Price, &a.more().reserved) {
-		return nil, denial{cause: errRunBudget, reason: reasonRunBudget}
+		*d = denial{cause: errRunBudget, reason: reasonRunBudget}
+		return nil
 	}
-	if d := c.acquire(a, need, min(patience, c.remaining())); d.cause != nil {
+	if !c.acquire(a, need, min(patience, c.remaining()), d) {
 		c.refund(a)
-		return nil, d
+		return nil
 	}
 
-	if t.health.Stalled() && c.plan.Safety == Idempotent && c.otherReady(i, nil) {
+	if t.health.Stalled() && c.plan.Safety == Idempotent && c.alternative(i) {
 		if _, ok := c.ctx.Deadline(); ok {
 			half := max(c.remaining()/2, 1)
 			a.timeout = min(cmp.Or(a.timeout, half), half)
@@ -170,56 +168,40 @@ func (c *call) enter(i int, need breaker.Need, patience time.Duration) (*Attempt
 	} else {
 		c.running[1] = a
 	}
-	return a, denial{}
+	return a
 }
 
 // acquire takes a's slot under the rate limits, its slot under the cap, and
 // last its lease, since a hold may begin while it waits for the others.
-func (c *call) acquire(a *Attempt, need breaker.Need, patience time.Duration) denial {
+func (c *call) acquire(a *Attempt, need breaker.Need, patience time.Duration, d *denial) (ok bool) {
 	t := a.target
-	reservation, wait, ok := t.limiter.Reserve(c.plan.Tokens+c.plan.MaxTokens, patience)
-	if !ok {
-		return denial{cause: errRateLimit, reason: reasonRateLimit, wait: wait}
+	var wait time.Duration
+	if a.reservation, wait, ok = t.limiter.Reserve(c.plan.Tokens+c.plan.MaxTokens, patience); !ok {
+		*d = denial{cause: errRateLimit, reason: reasonRateLimit, wait: wait}
+		return false
 	}
-	a.reservation = reservation
 	if wait > 0 {
 		c.noteWait(t, reasonRateLimit, wait)
-		if c.sleep(wait); c.ctx.Err() != nil {
-			reservation.Cancel()
-			return denial{cause: errRateLimit, reason: reasonCancelled}
-		}
+		c.sleep(wait)
 	}
-	if !t.bulkhead.enter(c.ctx, patience-wait) {
-		reservation.Cancel()
-		return denial{cause: errConcurrency, reason: reasonConcurrency}
+	if wait > 0 && c.ctx.Err() != nil || !t.bulkhead.enter(c.ctx, patience-wait) {
+		a.reservation.Cancel()
+		*d = denial{cause: errConcurrency, reason: reasonConcurrency}
+		return false
 	}
 	if a.lease, ok = t.health.Allow(need); !ok {
-		reservation.Cancel()
+		a.reservation.Cancel()
 		t.bulkhead.leave()
-		return unhealthy(t.health.State(need))
+		*d = t.denial(t.health.State(need))
 	}
-	return denial{}
+	return ok
 }
-
-func unhealthy(s breaker.State) denial {
-	if s.Status == breaker.Drained {
-		return denial{cause: errDrained, reason: reasonDrained}
-	}
-	d := denial{cause: cmp.Or(s.Cause, errUnhealthy), reason: reasonHeld, wait: max(s.Wait, 1), stated: s.Stated, health: true}
-	if s.Scope == breaker.Circuit {
-		// The failure that opened it may be another key's, with that caller's prompt in it.
-		d.cause, d.reason = errOpen, reasonOpen
-	}
-	return d
-}
-
-var errOpen = refusal(classify.Transient, "the circuit is open after repeated failures")
 
 // withdraw gives back what an attempt took, when it will not be made after all.
 func (c *call) withdraw(a *Attempt) {
 	a.lease.Release()
 	a.reservation.Cancel()
-	a.target.bulkhead.leave()
+	a.vacate()
 	c.refund(a)
 	c.forget(a)
 }

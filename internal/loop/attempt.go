@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -26,7 +27,8 @@ type Attempt struct {
 	lease       breaker.Lease
 	reservation limit.Reservation
 	timeout     time.Duration
-	*extra      // nil unless traced, metered, budgeted or described by Do
+	vacated     bool // its slot under the cap has been given back
+	*extra           // nil unless traced, metered, budgeted or described by Do
 
 	mu        sync.Mutex
 	live      context.Context // made on first use
@@ -41,7 +43,8 @@ type extra struct {
 	reply    Reply
 	span     trace.Span
 	reserved spending
-	race     *race
+	race     *race        // set if it runs on a goroutine of its own
+	progress atomic.Int32 // of that goroutine
 	kept     bool
 	rest     *call // the call, when it outlives Run
 }
@@ -51,6 +54,18 @@ func (a *Attempt) more() *extra {
 		a.extra = &extra{reply: unreported}
 	}
 	return a.extra
+}
+
+// left reports that the call has moved on while a's function still runs.
+// That function goes on writing to a's reply and using its slot.
+func (a *Attempt) left() bool { return a.extra != nil && a.progress.Load() == left }
+
+// vacate gives back a's slot under the cap, unless its function still needs it.
+func (a *Attempt) vacate() {
+	if !a.vacated && !a.left() {
+		a.vacated = true
+		a.target.bulkhead.leave()
+	}
 }
 
 // A Reply is what an attempt learned from its provider.

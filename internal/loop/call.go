@@ -29,11 +29,12 @@ type call struct {
 	running  [2]*Attempt // those that hold a lease: one, and its hedge
 	attempts int
 	waited   time.Duration // for a target to reopen
+	obeyed   time.Duration // likewise, where the provider stated the wait
 	few      [3]mark
 	many     []mark
 	trail    []classify.Attempt
 
-	outcome  classify.Outcome // the worst so far; empty before the first attempt
+	outcome  classify.Outcome // the worst so far
 	enclosed enclosure
 	fresh    bool // the last attempt enclosed an effect
 	effects  []Effect
@@ -42,14 +43,16 @@ type call struct {
 	pending   Pending
 	effect    Effect
 
-	cause     *classify.Failure // what the call will report
-	source    *Target
-	attempted bool          // cause came from an attempt, not from a refusal
-	troubled  *Target       // the first target that failed or was held
-	comeBack  time.Duration // when a refused target reopens
-	ending    verdict
-	id        string
-	over      bool
+	cause      *classify.Failure // what the call will report
+	source     *Target
+	attempted  bool          // cause came from an attempt, not from a refusal
+	troubled   *Target       // the first target that failed or was held
+	comeBack   time.Duration // when a refused target reopens
+	ending     verdict
+	id         string
+	overBudget bool // the run's budget turned a choice away
+	news       bool // the journal should hear of the call
+	over       bool
 
 	span   trace.Span
 	tracer trace.Tracer
@@ -79,7 +82,7 @@ func (c *call) mark(i int) *mark {
 func (c *call) home() *Group { return c.plan.Choices[0].group }
 
 func (c *call) begin(ctx context.Context, plan *Plan, listed bool) {
-	c.ctx, c.plan, c.listed = ctx, plan, listed
+	c.ctx, c.plan, c.listed, c.outcome = ctx, plan, listed, classify.OutcomeNotExecuted
 	c.outer, c.budget = enclosing(ctx), BudgetFrom(ctx)
 	c.beginTelemetry()
 }
@@ -124,9 +127,13 @@ func (c *call) succeed(a *Attempt) {
 	c.end(a, nil)
 }
 
+// giveUp makes f, which no attempt returned, the end of the call.
 func (c *call) giveUp(f *classify.Failure, reason string) {
 	c.cause, c.attempted = f, false
-	c.ending = verdict{decision: classify.GiveUp, reason: cmp.Or(f.Reason(), reason)}
+	c.ending = verdict{decision: classify.GiveUp, reason: reason}
+	if f.Class() == classify.SecurityStop {
+		c.ending = verdict{decision: classify.FailClosed, reason: cmp.Or(f.Reason(), reason)}
+	}
 }
 
 func (c *call) refuseHandover(a *Attempt, err error) {
@@ -140,17 +147,18 @@ func (c *call) fail() *classify.Failure {
 	for i := range c.plan.Choices {
 		c.skip(i, nil, cmp.Or(c.plan.Choices[i].Skip, c.mark(i).out, c.ending.reason), 0)
 	}
-	outcome := cmp.Or(c.outcome, classify.OutcomeNotExecuted)
 	d := c.cause.Detail()
+	if d.Stopped && c.plan.Safety == Idempotent && c.enclosed != possibleEffect {
+		// A stop from upstream is an effect that nobody here announced. Leaving it
+		// pending keeps the runs around us from replaying it, even if they drop the error.
+		_, _ = begin(c.outer)
+	}
 	d.Source, d.ID = cmp.Or(c.source, c.plan.Choices[0].Target).name, c.requestID()
 	d.Reason, d.Spent, d.Asserted = c.ending.reason, true, false
-	if c.comeBack > 0 {
-		d.Wait = c.comeBack
-	}
-	// A refusal's cause belongs to an earlier call, whose stop is not ours.
-	d.Stopped = c.ending.decision == classify.FailClosed || c.enclosed != noEffect ||
-		c.plan.Safety != Idempotent && outcome == classify.OutcomeUnknown
-	f := c.cause.With(d, outcome, c.trail)
+	d.Wait = cmp.Or(c.comeBack, d.Wait)
+	d.Stopped = d.Stopped || c.ending.decision == classify.FailClosed || c.enclosed != noEffect ||
+		c.plan.Safety != Idempotent && c.outcome == classify.OutcomeUnknown
+	f := c.cause.With(d, c.outcome, c.trail)
 
 	if f.Class() == classify.SecurityStop {
 		halt(c.outer, f)
@@ -165,10 +173,10 @@ func (c *call) fail() *classify.Failure {
 func (c *call) end(a *Attempt, f *classify.Failure) {
 	c.over = true
 	if c.pending.within != nil {
-		c.effect.Name, c.effect.Failure = c.plan.Subject, f
+		c.effect.Name, c.effect.Failure = cmp.Or(c.effect.Name, c.plan.Subject), f
 		c.pending.End(c.effect)
 	}
-	if len(c.trail) > 0 {
+	if c.news {
 		c.home().Journal.add(c.plan, c.trail, c.cause, f)
 	}
 	c.endTelemetry(a, f)

@@ -109,7 +109,9 @@ func retry(s *situation, p *Settings) verdict {
 	}
 
 	switch {
-	case s.class != classify.Transient && s.class != classify.Unknown, s.detail.NoRetry:
+	case s.class == classify.Cancelled:
+		return verdict{reason: reasonCancelled}
+	case !s.class.RetryHelps(), s.detail.NoRetry:
 		return verdict{reason: reasonNotRetryable}
 	case s.safety == Unsafe:
 		return verdict{reason: reasonNotIdempotent}
@@ -160,7 +162,8 @@ func ruledOut(failed, other *Choice, f *classify.Failure) string {
 	default:
 	}
 	// Another key escapes a rate limit, but not what ails the model.
-	if sameModel && (sameKey || !d.RateLimit) {
+	// One target is listed twice only if two functions share a guard.
+	if sameModel && (sameKey || !d.RateLimit) && failed.Target != other.Target {
 		return reasonSameModel
 	}
 	return ""

@@ -81,6 +81,8 @@ func begin(within *Attempt) (Pending, *classify.Failure) {
 			switch {
 			case in.halted != nil:
 				refusal = in.halted
+			case a.rivalStop() != nil:
+				refusal = a.rivalStop()
 			case a.abandoned || a.extra != nil && a.race != nil && !a.race.claim(a):
 				refusal = errAbandoned.With(fault.Detail{Reason: reasonAbandoned}, classify.OutcomeNotExecuted, nil)
 			default:
@@ -132,8 +134,19 @@ func Halt(ctx context.Context, stop *classify.Failure) { halt(enclosing(ctx), st
 func halt(within *Attempt, stop *classify.Failure) {
 	for a := within; a != nil; a = a.outer {
 		a.report(func(in *inside) { in.halted = stop })
+		if a.extra != nil && a.race != nil {
+			a.race.stop.Store(stop)
+		}
 		a.Cancel(stop)
 	}
+}
+
+// rivalStop returns the security stop that hit either attempt of a's race.
+func (a *Attempt) rivalStop() *classify.Failure {
+	if a.extra == nil || a.race == nil {
+		return nil
+	}
+	return a.race.stop.Load()
 }
 
 // encode returns v as JSON, or nil if it has no such form.

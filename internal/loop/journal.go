@@ -27,10 +27,6 @@ type Journal struct {
 }
 
 func (j *Journal) add(plan *Plan, trail []classify.Attempt, cause, f *classify.Failure) {
-	// A target that could never have served the call is no news.
-	if f == nil && cause == nil && !slices.ContainsFunc(trail, func(a classify.Attempt) bool { return a.Decision == classify.Hedge }) {
-		return
-	}
 	e := Entry{time.Now(), plan.Operation, plan.Subject, trail, f, cause}
 	j.mu.Lock()
 	defer j.mu.Unlock()

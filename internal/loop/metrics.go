@@ -1,8 +1,10 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -14,71 +16,97 @@ import (
 	"github.com/backstop/backstop/internal/telemetry"
 )
 
-// labels name a target in metrics. They leave out the key, which callers choose.
-type labels struct{ provider, model attribute.KeyValue }
-
-func (g *Group) labels(model string) *labels {
-	return &labels{keyProvider.String(telemetry.Label(g.Name)), semconv.GenAIRequestModel(telemetry.Label(model))}
+// A series says which labels a measurement has, besides its target's.
+type series struct {
+	key               attribute.Key // of word
+	word              string        // the decision, the result or the token type
+	class             classify.Class
+	operation, system string // set for the GenAI instruments
 }
 
-// labelled returns an option with the target's labels and more.
-func (t *Target) labelled(more ...attribute.KeyValue) metric.MeasurementOption {
-	l := t.labels.Load()
-	if l == nil {
-		l = t.group.labels(t.model)
-		t.labels.Store(l)
+// labels are one series' attributes, in the form that each instrument takes.
+// They are dear to build, so a target keeps them.
+type labels struct {
+	add    []metric.AddOption
+	record []metric.RecordOption
+}
+
+// names returns a target's labels. They leave out the key, which callers choose.
+func (g *Group) names(model string) []attribute.KeyValue {
+	return []attribute.KeyValue{keyProvider.String(telemetry.Label(g.Name)), semconv.GenAIRequestModel(telemetry.Label(model))}
+}
+
+func (t *Target) labelled(s series) *labels {
+	if l := t.labels.Load(); l != nil && (*l)[s] != nil {
+		return (*l)[s]
 	}
-	return metric.WithAttributeSet(attribute.NewSet(append(more, l.provider, l.model)...))
+	attrs := t.group.names(t.model)
+	if s.key != "" {
+		attrs = append(attrs, s.key.String(s.word))
+	}
+	if s.operation == "" {
+		attrs = append(attrs, keyClass.String(string(s.class)))
+	} else {
+		attrs = append(attrs, semconv.GenAIOperationNameKey.String(s.operation), semconv.GenAIProviderNameKey.String(telemetry.Label(s.system)))
+		if s.class != "" {
+			attrs = append(attrs, semconv.ErrorTypeKey.String(string(s.class)))
+		}
+	}
+	option := metric.WithAttributeSet(attribute.NewSet(attrs...))
+	made := &labels{[]metric.AddOption{option}, []metric.RecordOption{option}}
+
+	// Readers take no lock, so the map is copied. An entry lost to a race is made again.
+	next := map[series]*labels{s: made}
+	if l := t.labels.Load(); l != nil {
+		maps.Copy(next, *l)
+	}
+	t.labels.Store(&next)
+	return made
 }
 
 func (c *call) measureAttempt(choice *Choice, step *classify.Attempt, reply *Reply) {
-	c.meters.Attempts.Add(c.ctx, 1, choice.labelled(keyClass.String(string(step.Class)), keyDecision.String(string(step.Decision))))
+	c.meters.Attempts.Add(c.ctx, 1, choice.labelled(series{key: keyDecision, word: string(step.Decision), class: step.Class}).add...)
 	if step.Decision == classify.Failover {
 		c.measureFailover(choice.Target, step)
 	}
 	if c.plan.Kind != LLM {
 		return
 	}
-	operation := semconv.GenAIOperationNameKey.String(c.plan.Operation)
-	system := semconv.GenAIProviderNameKey.String(telemetry.Label(choice.System))
-	if step.Class == "" {
-		c.meters.OperationDuration.Record(c.ctx, step.Took.Seconds(), choice.labelled(operation, system))
-	} else {
-		c.meters.OperationDuration.Record(c.ctx, step.Took.Seconds(), choice.labelled(operation, system, semconv.ErrorTypeKey.String(string(step.Class))))
+	s := series{class: step.Class, operation: cmp.Or(c.plan.Operation, "other"), system: choice.System}
+	c.meters.OperationDuration.Record(c.ctx, step.Took.Seconds(), choice.labelled(s).record...)
+	if s.class = ""; reply.FirstChunk > 0 {
+		c.meters.FirstChunk.Record(c.ctx, reply.FirstChunk.Seconds(), choice.labelled(s).record...)
 	}
-	if reply.FirstChunk > 0 {
-		c.meters.FirstChunk.Record(c.ctx, reply.FirstChunk.Seconds(), choice.labelled(operation, system))
+	if s.key, s.word = semconv.GenAITokenTypeKey, "input"; reply.Input >= 0 {
+		c.meters.Tokens.Record(c.ctx, int64(reply.Input), choice.labelled(s).record...)
 	}
-	if reply.Input >= 0 {
-		c.meters.Tokens.Record(c.ctx, int64(reply.Input), choice.labelled(operation, system, semconv.GenAITokenTypeInput))
-	}
-	if reply.Output >= 0 {
-		c.meters.Tokens.Record(c.ctx, int64(reply.Output), choice.labelled(operation, system, semconv.GenAITokenTypeOutput))
+	if s.word = "output"; reply.Output >= 0 {
+		c.meters.Tokens.Record(c.ctx, int64(reply.Output), choice.labelled(s).record...)
 	}
 }
 
 func (c *call) measureFailover(from *Target, step *classify.Attempt) {
 	if len(c.plan.Choices) > 1 {
-		c.meters.Failovers.Add(c.ctx, 1, from.labelled(keyClass.String(string(step.Class))))
+		c.meters.Failovers.Add(c.ctx, 1, from.labelled(series{class: step.Class}).add...)
 	}
 }
 
 func (c *call) measureCall(choice *Choice, f *classify.Failure) {
-	var class classify.Class
+	s := series{key: keyResult, word: c.result(f)}
 	if f != nil {
-		class = f.Class()
+		s.class = f.Class()
 	}
-	labels := choice.labelled(keyResult.String(c.result(f)), keyClass.String(string(class)))
-	c.meters.Calls.Add(c.ctx, 1, labels)
-	c.meters.Duration.Record(c.ctx, time.Since(c.began).Seconds(), labels)
+	l := choice.labelled(s)
+	c.meters.Calls.Add(c.ctx, 1, l.add...)
+	c.meters.Duration.Record(c.ctx, time.Since(c.began).Seconds(), l.record...)
 }
 
 // changed reports a change of health.
 func (g *Group) changed(change breaker.Change) {
 	ctx := context.Background()
 	if meters := g.telemetry.Meters(); meters != nil {
-		l := g.labels(change.Model)
-		meters.State.Record(ctx, int64(change.Status), metric.WithAttributes(l.provider, l.model, keyScope.String(change.Scope.String())))
+		attrs := append(g.names(change.Model), keyScope.String(change.Scope.String()))
+		meters.State.Record(ctx, int64(change.Status), metric.WithAttributes(attrs...))
 	}
 	if logger := g.telemetry.Logger; logger != nil && change.From != change.Status {
 		attrs := []slog.Attr{

@@ -109,7 +109,7 @@ type Steps[In, Out any] struct {
 	Discard func(Out)
 }
 
-// The reasons in a call's trail, which docs/failures.md explains.
+// The reasons in a call's trail, which docs/policies.md explains.
 const (
 	reasonRetryable      = "retryable"
 	reasonRepaired       = "repaired"

@@ -9,9 +9,7 @@ import (
 // record settles what an ended attempt used, frees its slot and adds it to the trail.
 func (c *call) record(a *Attempt, f *classify.Failure, v verdict) {
 	reply := &unreported
-	// An attempt that was left running still writes to its reply and uses its slot.
-	returned := a.extra == nil || a.race == nil || a.race.collected(a)
-	if a.extra != nil && returned {
+	if a.extra != nil && !a.left() {
 		reply = &a.reply
 	}
 	input, output := c.used(reply, f)
@@ -23,13 +21,12 @@ func (c *call) record(a *Attempt, f *classify.Failure, v verdict) {
 	if c.budget != nil {
 		c.budget.settle(a.reserved, spending{1, input + output, c.plan.Choices[a.Index].Price.of(input, output)})
 	}
-	if returned {
-		a.target.bulkhead.leave()
-	}
+	a.vacate()
 	c.forget(a)
 
 	source := a.target.group.telemetry
-	if f == nil && len(c.trail) == 0 && c.tracer == nil && c.meters == nil && c.plan.Observe == nil {
+	c.news = c.news || f != nil
+	if !c.news && c.tracer == nil && c.meters == nil && c.plan.Observe == nil && (len(c.trail) == 0 || source.Logger == nil) {
 		return // nobody will ask about a call that simply worked
 	}
 	step := classify.Attempt{Target: a.target.name, Status: reply.Status, Decision: v.decision, Reason: v.reason, Wait: v.wait, Took: a.Elapsed()}

@@ -2,8 +2,6 @@ package loop
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/backstop/backstop/classify"
 )
@@ -18,7 +16,7 @@ func Run[In, Out any](ctx context.Context, plan *Plan, steps *Steps[In, Out], in
 	var kept Out // what came with the failure that the call will report
 	input, preparedFor := in, -1
 	for a := c.admit(); a != nil; a = c.admit() {
-		if a.Index != preparedFor {
+		if a.Index != preparedFor || c.fresh {
 			input, preparedFor = in, a.Index
 			if c.enclosed != noEffect {
 				var err error
@@ -32,44 +30,50 @@ func Run[In, Out any](ctx context.Context, plan *Plan, steps *Steps[In, Out], in
 			break
 		}
 
-		var r result[Out]
+		var out Out
+		var err error
 		if c.needsWatch(a) {
-			r = watch(&c, a, steps, input)
+			a, out, err = watch(&c, a, steps, input, &kept)
 		} else {
-			r.attempt = a
-			r.out, r.err = steps.Do(a, input)
+			out, err = steps.Do(a, input)
+		}
+		f := c.conclude(a, err)
+		if c.describesEffect(f) {
+			c.effect = Effect{Name: a.target.name, Arguments: encode(input)}
+			if f == nil {
+				c.effect.Result = encode(out)
+			}
+		}
+		if f == nil {
+			c.succeed(a)
+			return out, c.attempts, nil
 		}
 
-		f, ok := c.conclude(r.attempt, r.err)
-		if ok {
-			if c.pending.Listed() && plan.Kind == Function {
-				c.effect.Arguments, c.effect.Result = encode(input), encode(r.out)
-			}
-			c.succeed(r.attempt)
-			return r.out, c.attempts, nil
+		if c.adopt(a, f) {
+			kept = out
 		}
-		if c.adopt(r.attempt, f) {
-			kept = r.out
-		}
-		if steps.Repair != nil && c.mayRepair(r.attempt, f) {
-			if repaired, ok := steps.Repair(c.ctx, r.attempt.Index, input, f); ok {
-				input, preparedFor = repaired, r.attempt.Index
-				c.repair(r.attempt, f)
+		if steps.Repair != nil && c.mayRepair(a, f) {
+			a.vacate() // a compactor may well call the same target
+			if repaired, ok := steps.Repair(c.ctx, a.Index, input, f); ok {
+				input, preparedFor = repaired, a.Index
+				c.repair(a, f)
 				continue
 			}
 		}
-		if !c.advance(r.attempt, f) {
+		if !c.advance(a, f) {
 			break
 		}
 	}
-	if c.pending.Listed() && plan.Kind == Function {
-		c.effect.Arguments = encode(input)
-	}
-	f := c.fail()
 	if !c.attempted {
 		kept = *new(Out)
 	}
-	return kept, c.attempts, f
+	return kept, c.attempts, c.fail()
+}
+
+// describesEffect reports whether a handover may want the input and result of
+// an attempt that ended in f. Those of one that may still be running are not read.
+func (c *call) describesEffect(f *classify.Failure) bool {
+	return c.announced && c.plan.Kind == Function && (f == nil || f.Outcome() == classify.OutcomeFailed) && c.pending.Listed()
 }
 
 // Func returns Run as a plain function.
@@ -88,8 +92,8 @@ func Func[In, Out any](plan *Plan, steps *Steps[In, Out]) func(context.Context, 
 func (a *Attempt) Finish(err error) *classify.Failure {
 	c := a.rest
 	a.kept = false
-	f, ok := c.conclude(a, err)
-	if ok {
+	f := c.conclude(a, err)
+	if f == nil {
 		c.succeed(a)
 		return nil
 	}
@@ -103,38 +107,4 @@ func (a *Attempt) Finish(err error) *classify.Failure {
 	c.record(a, f, v)
 	c.ending = v
 	return c.fail()
-}
-
-// A result is how one attempt ended.
-type result[Out any] struct {
-	attempt *Attempt
-	out     Out
-	err     error
-}
-
-// cancellation returns the failure of a call whose context has ended, after
-// last if an attempt had failed.
-func cancellation(ctx context.Context, last *classify.Failure) *classify.Failure {
-	err := ctx.Err()
-	if cause := context.Cause(ctx); !errors.Is(cause, err) {
-		if stop, ok := errors.AsType[*classify.Failure](cause); ok && stop.Class() == classify.SecurityStop {
-			return stop
-		}
-		err = fmt.Errorf("%w: %w", err, cause)
-	}
-	if last == nil {
-		return classify.New(classify.Cancelled, classify.OutcomeNotExecuted, err)
-	}
-	if last.Class() == classify.SecurityStop || last.Class() == classify.Cancelled && errors.Is(last, ctx.Err()) {
-		return last
-	}
-	if errors.Is(last, ctx.Err()) {
-		err = last
-	} else {
-		err = fmt.Errorf("%w, after: %w", err, last)
-	}
-	f := classify.New(classify.Cancelled, last.Outcome(), err)
-	d := f.Detail()
-	d.Stopped, d.Reason = last.Stopped(), last.Reason()
-	return f.With(d, last.Outcome(), nil)
 }

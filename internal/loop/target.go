@@ -75,7 +75,8 @@ type Target struct {
 	retries          retryBudget
 
 	successes, failures, hedges atomic.Int64
-	labels                      atomic.Pointer[labels]
+	notice                      atomic.Pointer[notice]
+	labels                      atomic.Pointer[map[series]*labels]
 }
 
 // Group returns the group that t belongs to.

@@ -27,38 +27,34 @@ type Source struct {
 
 // Tracer returns nil if tracing is off.
 func (s *Source) Tracer() trace.Tracer {
-	p := s.TracerProvider
-	if p == nil {
-		p = otel.GetTracerProvider()
-	}
-	return derive(&s.tracer, p, func(p trace.TracerProvider) trace.Tracer { return p.Tracer(scope) })
+	return derive(&s.tracer, s.TracerProvider, otel.GetTracerProvider(), func(p trace.TracerProvider) trace.Tracer { return p.Tracer(scope) })
 }
 
 // Meters returns nil if metrics are off.
 func (s *Source) Meters() *Meters {
-	p := s.MeterProvider
-	if p == nil {
-		p = otel.GetMeterProvider()
-	}
-	return derive(&s.meters, p, func(p metric.MeterProvider) *Meters { return newMeters(p.Meter(scope)) })
+	return derive(&s.meters, s.MeterProvider, otel.GetMeterProvider(), func(p metric.MeterProvider) *Meters { return newMeters(p.Meter(scope)) })
 }
 
 // derived is a value made from a provider.
 type derived[P comparable, V any] struct {
 	provider P
-	fixed    bool // the provider's type cannot be compared, so a change cannot be seen
+	fixed    bool // it was given, or its type cannot be compared so a change cannot be seen
 	value    V
 }
 
-func derive[P comparable, V any](cache *atomic.Pointer[derived[P, V]], p P, build func(P) V) V {
+func derive[P comparable, V any](cache *atomic.Pointer[derived[P, V]], given, global P, build func(P) V) V {
 	d := cache.Load()
-	if d == nil || !d.fixed && d.provider != p {
-		d = &derived[P, V]{provider: p, fixed: !reflect.ValueOf(p).Comparable()}
-		if !placeholder(reflect.TypeOf(p)) {
-			d.value = build(p)
-		}
-		cache.Store(d)
+	if d != nil && (d.fixed || d.provider == global) {
+		return d.value
 	}
+	d = &derived[P, V]{provider: given, fixed: true}
+	if t := reflect.TypeOf(given); t == nil || placeholder(t) {
+		d.provider, d.fixed = global, !reflect.ValueOf(global).Comparable()
+	}
+	if !placeholder(reflect.TypeOf(d.provider)) {
+		d.value = build(d.provider)
+	}
+	cache.Store(d)
 	return d.value
 }
 

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -10,57 +11,10 @@ import (
 	"github.com/backstop/backstop/classify"
 )
 
-// conclude ends an attempt's context and turns its error into a failure.
-// It reports true for a success.
-func (c *call) conclude(a *Attempt, err error) (*classify.Failure, bool) {
-	if err == nil && a.extra != nil && a.kept {
-		return nil, true
-	}
-	seen := a.end(err != nil)
-	if seen != nil && seen.halted != nil {
-		err = seen.halted
-	}
-	if err == nil {
-		return nil, true
-	}
-
-	f := a.target.group.Classifier.Error(err)
-	d, outcome := f.Detail(), f.Outcome()
-	if (c.plan.Kind == Function || c.plan.Kind == Tool) && !d.Asserted {
-		outcome = classify.OutcomeUnknown // it may have written before the step that was refused
-	}
-	if seen != nil && seen.spent != nil && seen.spent.Class() == f.Class() {
-		// An SDK may have turned the nested loop's failure into its own error.
-		d.Spent, d.Stopped = true, d.Stopped || seen.spent.Stopped()
-	}
-	enclosed := seen.enclosure()
-	switch c.fresh = enclosed != noEffect; enclosed {
-	case possibleEffect:
-		outcome = classify.OutcomeUnknown
-	case knownEffects:
-		outcome = outcome.Worst(classify.OutcomeFailed)
-		c.effects = append(c.effects, seen.effects...)
-	case noEffect:
-	}
-	c.enclosed = max(c.enclosed, enclosed)
-	if c.outcome == "" {
-		c.outcome = outcome
-	}
-	c.outcome = c.outcome.Worst(outcome)
-
-	f = f.With(d, outcome, nil)
-	if c.ctx.Err() != nil {
-		f = cancellation(c.ctx, f)
-	}
-	return f, false
-}
-
 // adopt makes f the failure that the call will report, unless it is only a
 // backup's complaint about a request meant for another target.
 func (c *call) adopt(a *Attempt, f *classify.Failure) bool {
-	if c.troubled == nil {
-		c.troubled = a.target
-	}
+	c.troubled = cmp.Or(c.troubled, a.target)
 	if f.Class() == classify.InvalidRequest && c.troubled != a.target && c.plan.Safety == Idempotent && !c.fresh {
 		return false
 	}
@@ -69,11 +23,13 @@ func (c *call) adopt(a *Attempt, f *classify.Failure) bool {
 }
 
 func (c *call) situation(a *Attempt, f *classify.Failure) situation {
-	return situation{
+	s := situation{
 		safety: c.plan.Safety, class: f.Class(), outcome: c.outcome, detail: f.Detail(),
-		enclosed: c.enclosed, fresh: c.fresh, backup: c.troubled != a.target,
+		enclosed: c.enclosed, fresh: c.fresh, backup: c.troubled != nil && c.troubled != a.target,
 		remaining: c.remaining(),
 	}
+	s.detail.Reason = f.Reason() // an upstream may have written it, so it is redacted
+	return s
 }
 
 func (c *call) mayRepair(a *Attempt, f *classify.Failure) bool {
@@ -95,7 +51,7 @@ func (c *call) repair(a *Attempt, f *classify.Failure) {
 func (c *call) blame(a *Attempt, f *classify.Failure) (otherReady bool) {
 	otherReady = c.otherReady(a.Index, f)
 	d, class := f.Detail(), f.Class()
-	if c.plan.Kind == Tool && class == classify.Unknown || c.plan.Kind == HTTP && d.RateLimit && d.Wait == 0 {
+	if d.Wait == 0 && (c.plan.Kind == Tool && class == classify.Unknown || c.plan.Kind == HTTP && d.RateLimit) {
 		a.lease.Release()
 	} else {
 		a.lease.Done(f, need(otherReady))
@@ -103,7 +59,7 @@ func (c *call) blame(a *Attempt, f *classify.Failure) (otherReady bool) {
 	if class != classify.Cancelled {
 		a.target.failures.Add(1)
 	}
-	if class == classify.Transient || class == classify.Unknown {
+	if class.RetryHelps() {
 		a.target.retries.fail()
 	}
 	return otherReady
@@ -116,9 +72,9 @@ func need(otherReady bool) breaker.Need {
 	return breaker.Last
 }
 
-// advance decides what follows a failure, waits if that is a retry, and
-// reports whether the call goes on.
-func (c *call) advance(a *Attempt, f *classify.Failure) bool {
+// judge blames a failure on its target, decides what may follow, and rules out
+// the choices that it makes useless.
+func (c *call) judge(a *Attempt, f *classify.Failure) verdict {
 	t, m, s := a.target, c.mark(a.Index), c.situation(a, f)
 	if s.class == classify.Unknown {
 		m.unknowns++
@@ -132,29 +88,50 @@ func (c *call) advance(a *Attempt, f *classify.Failure) bool {
 	other := s.otherReady && s.movable(&t.group.Settings)
 	health := t.health.State(need(other))
 	s.held, s.stated = max(health.Wait, s.detail.Wait), health.Stated || s.detail.Wait > 0
+	if s.detail.Wait > 0 {
+		c.comeBack = s.held // another caller may have been told a later time
+	}
 	if health.Status == breaker.Drained {
 		s.held = math.MaxInt64
 	}
 	s.affordable = t.retries.affords(other)
 
 	v := decide(&s, &t.group.Settings)
-	if v.decision == classify.Failover {
-		if !v.revisit {
-			m.out = v.reason
-		}
-		c.ruleOut(a.Index, f)
-		if s.class == classify.BudgetExceeded && c.budget.refused() {
-			v = verdict{decision: classify.GiveUp, reason: reasonRunBudget} // every backup shares it
-		} else if !c.anyLeft() {
-			v.decision = classify.GiveUp
-		}
+	if v.decision == classify.Retry {
+		return v
+	}
+	if !v.revisit {
+		m.out = v.reason
+	}
+	if v.decision != classify.Failover {
+		return v
+	}
+	c.ruleOut(a.Index, f)
+	switch {
+	case s.class == classify.BudgetExceeded && s.detail.Spent && c.budget.refused():
+		return verdict{decision: classify.GiveUp, reason: reasonRunBudget} // every backup shares it
+	case c.anyLeft():
+	case s.fresh:
+		return verdict{decision: classify.FailClosed, reason: reasonEffect}
+	default:
+		v.decision = classify.GiveUp
+	}
+	return v
+}
+
+// advance ends a failed attempt, waits if a retry follows, and reports whether
+// the call goes on.
+func (c *call) advance(a *Attempt, f *classify.Failure) bool {
+	v := c.judge(a, f)
+	if c.source != a.target {
+		c.comeBack = 0 // the call reports another target's failure
 	}
 	c.record(a, f, v)
 	c.ending = v
 
 	switch v.decision {
 	case classify.Retry:
-		t.retries.spend()
+		a.target.retries.spend()
 		c.at = a.Index
 		c.sleep(v.wait)
 		return true
@@ -188,7 +165,7 @@ func (c *call) exclusion(i int) string {
 		return c.mark(i).out
 	case c.enclosed != noEffect && !choice.TakesOver:
 		return reasonNoHandover
-	case c.plan.Safety != Idempotent && c.outcome != "" && c.outcome != classify.OutcomeNotExecuted && i != c.at:
+	case c.plan.Safety != Idempotent && c.outcome != classify.OutcomeNotExecuted && i != c.at:
 		return reasonNotIdempotent
 	}
 	return ""

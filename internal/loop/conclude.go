@@ -1,0 +1,102 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/backstop/backstop/classify"
+)
+
+// conclude ends an attempt's context and returns its failure, or nil for a success.
+func (c *call) conclude(a *Attempt, err error) *classify.Failure {
+	if err == nil && a.extra != nil && a.kept {
+		return nil
+	}
+	seen := a.end(err != nil)
+	stop := a.rivalStop()
+	if seen != nil {
+		stop = cmp.Or(seen.halted, stop)
+	}
+	if stop != nil {
+		err = stop
+	}
+	if err == nil {
+		return nil
+	}
+
+	f := c.classify(a, err)
+	d, outcome, enclosed := f.Detail(), f.Outcome(), seen.enclosure()
+	if (c.plan.Kind == Function || c.plan.Kind == Tool) && !d.Asserted {
+		outcome = classify.OutcomeUnknown // it may have written before the step that was refused
+	}
+	if seen != nil && seen.spent != nil {
+		// An SDK may have turned the nested loop's failure into its own error.
+		d.Spent = d.Spent || seen.spent.Class() == f.Class()
+		// A nested run that stopped over effects which are all known can still be handed over.
+		if enclosed == knownEffects && errors.Is(err, seen.spent) && d.Reason == seen.spent.Detail().Reason {
+			d.Stopped = false
+		}
+	}
+	switch enclosed {
+	case possibleEffect:
+		outcome = classify.OutcomeUnknown
+	case knownEffects:
+		outcome = outcome.Worst(classify.OutcomeFailed)
+		c.effects = append(c.effects, seen.effects...)
+	case noEffect:
+	}
+	c.fresh, c.enclosed, c.outcome = enclosed != noEffect, max(c.enclosed, enclosed), c.outcome.Worst(outcome)
+
+	f = f.With(d, outcome, nil)
+	if c.remaining() <= 0 {
+		c.sleep(grace) // a socket can see the caller's deadline just before its context does
+	}
+	if c.ctx.Err() != nil {
+		f = cancellation(c.ctx, f)
+	}
+	return f
+}
+
+// classify returns the failure behind an attempt's error. To the code inside an
+// attempt our timeout looks like its caller leaving, so that is put right here.
+func (c *call) classify(a *Attempt, err error) *classify.Failure {
+	f := a.target.group.Classifier.Error(err)
+	expired := c.ctx.Err() == nil && errors.Is(a.parent.Err(), context.DeadlineExceeded)
+	if class := f.Class(); !expired || class != classify.Cancelled && class != classify.Unknown {
+		return f
+	}
+	d := f.Detail()
+	d.Timeout, d.Kind, d.Spent = true, "timeout", false
+	err = fmt.Errorf("%w after %v: %w", context.DeadlineExceeded, a.timeout.Round(time.Millisecond), f)
+	return classify.New(classify.Transient, f.Outcome(), err).With(d, f.Outcome(), nil)
+}
+
+// cancellation returns the failure of a call whose context has ended, after
+// last if an attempt had failed.
+func cancellation(ctx context.Context, last *classify.Failure) *classify.Failure {
+	err := ctx.Err()
+	if cause := context.Cause(ctx); !errors.Is(cause, err) {
+		if stop, ok := errors.AsType[*classify.Failure](cause); ok && stop.Class() == classify.SecurityStop {
+			return stop
+		}
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	if last == nil {
+		return classify.New(classify.Cancelled, classify.OutcomeNotExecuted, err)
+	}
+	if last.Class() == classify.SecurityStop || last.Class() == classify.Cancelled && errors.Is(last, ctx.Err()) {
+		return last
+	}
+	if errors.Is(last, ctx.Err()) {
+		err = last
+	} else {
+		err = fmt.Errorf("%w, after: %w", err, last)
+	}
+	f := classify.New(classify.Cancelled, last.Outcome(), err)
+	d := f.Detail()
+	d.Stopped, d.Reason = last.Stopped(), last.Reason()
+	return f.With(d, last.Outcome(), nil)
+}

@@ -1,0 +1,96 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/backstop/backstop/breaker"
+	"github.com/backstop/backstop/classify"
+)
+
+// What a call reports when it is refused before any attempt.
+var (
+	errDrained     = refusal(classify.Transient, "the target is drained; reset it to send it calls again")
+	errRateLimit   = refusal(classify.Transient, "no slot under the target's rate limit comes soon enough")
+	errConcurrency = refusal(classify.Transient, "the target is at its cap on concurrent calls")
+	errWindow      = refusal(classify.ContextOverflow, "the request is larger than the target's context window")
+	errRunBudget   = refusal(classify.BudgetExceeded, "the run's budget is spent")
+	errNoTarget    = refusal(classify.ModelUnavailable, "no target can take this call")
+)
+
+func refusal(class classify.Class, text string) *classify.Failure {
+	return classify.New(class, classify.OutcomeNotExecuted, errors.New(text))
+}
+
+// A denial is why a choice cannot be called now.
+type denial struct {
+	cause  *classify.Failure
+	reason string
+	wait   time.Duration // until it may; zero if there is no telling
+	stated bool
+	notice *notice // set if its circuit or a hold is the cause, so that waiting can help
+}
+
+// A notice is what callers are told of the failure that shut a target. That
+// failure was another caller's and may quote their input, so a notice keeps its
+// class and answers errors.Is for it, but neither prints nor unwraps to it.
+type notice struct {
+	earlier   *classify.Failure // nil if the target was shut from elsewhere
+	open      bool              // by its circuit, not by a hold
+	failure   *classify.Failure
+	journaled atomic.Bool
+}
+
+func (n *notice) Error() string {
+	text := "the target is held"
+	if n.open {
+		text = "the circuit is open after repeated failures"
+	}
+	if n.earlier == nil {
+		return text
+	}
+	text += "; the last was " + string(n.earlier.Class())
+	if status := n.earlier.Status(); status != 0 {
+		text += fmt.Sprintf(" (HTTP %d)", status)
+	}
+	return text
+}
+
+func (n *notice) Is(target error) bool { return n.earlier != nil && errors.Is(n.earlier, target) }
+
+func newNotice(earlier *classify.Failure, open bool) *notice {
+	n := &notice{earlier: earlier, open: open}
+	class := classify.Transient
+	if earlier != nil && !open {
+		class = earlier.Class()
+	}
+	n.failure = classify.New(class, classify.OutcomeNotExecuted, n)
+	if earlier != nil && !open {
+		d, was := n.failure.Detail(), earlier.Detail()
+		d.RateLimit, d.PerModel = was.RateLimit, was.PerModel
+		if !was.Stopped {
+			d.Kind = was.Kind
+		}
+		n.failure = n.failure.With(d, classify.OutcomeNotExecuted, nil)
+	}
+	return n
+}
+
+// denial explains a state in which t takes no call.
+func (t *Target) denial(s breaker.State) denial {
+	if s.Status == breaker.Drained {
+		return denial{cause: errDrained, reason: reasonDrained}
+	}
+	open, reason := s.Scope == breaker.Circuit, reasonHeld
+	if open {
+		reason = reasonOpen
+	}
+	n := t.notice.Load()
+	if n == nil || n.earlier != s.Cause || n.open != open {
+		n = newNotice(s.Cause, open)
+		t.notice.Store(n)
+	}
+	return denial{cause: n.failure, reason: reason, wait: max(s.Wait, 1), stated: s.Stated, notice: n}
+}
