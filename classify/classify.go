@@ -114,7 +114,11 @@ func assert(err error, outcome Outcome) error {
 func New(class Class, outcome Outcome, cause error) *Failure {
 	f := newFailure(origin{class: class.claimed(), cause: cause, rule: ruleAsserted}, outcome,
 		fault.Detail{Asserted: true, Structured: true})
-	if held := findFailure(cause); held != nil {
+	held := findFailure(cause)
+	if held == nil && cause != nil && namesStop(describe(cause)) {
+		held, _ = builtIn.walk(cause)
+	}
+	if held != nil {
 		if held.final() {
 			return held.around(cause)
 		}

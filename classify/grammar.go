@@ -19,7 +19,7 @@ type rule struct {
 }
 
 // marks say what else a rule knows.
-type marks uint8
+type marks uint16
 
 const (
 	rateLimit marks = 1 << iota
@@ -28,6 +28,7 @@ const (
 	noRetry  // the same target will fail the same way
 	perModel // a spent allowance may cover only this model
 	limit    // some limit was met, and its quantities decide the class
+	firm     // a short stated wait does not make it a rate limit
 	generic  // as a code it says no more than the status does
 	vague    // everyday words, which a function may use of its own business
 )
@@ -93,7 +94,7 @@ func roles() map[phrase.Word]role {
 		afterStatus: "bad unauthorized payment forbidden not too internal service gateway unprocessable " +
 			"client server status error resource permission invalid unavailable overloaded",
 		counts:        "token limit used requested max maximum length size line column char character byte port ms second current actual request rpm tpm",
-		beforeWait:    "retry again wait reset available back cooldown refresh renew resume estimated regain until 待 请 在",
+		beforeWait:    "retry again wait reset available back cooldown refresh renew replenished resume estimated regain until 待 请 在",
 		afterWait:     "before 后",
 		filler:        "in after for about approximately around at least another time please of on will be delay up to access is 于",
 		beforeLimit:   "max maximum limit window allowed lte gt ctx up than exceed supports only capacity 限 大",

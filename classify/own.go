@@ -21,7 +21,7 @@ func (e *evidence) own(d *fault.Detail) Class {
 		}
 	}
 	// Believing a stop can only add doubt, so it is believed wherever it is written.
-	if strings.Contains(e.text, stopCode) || strings.Contains(e.text, stopMessage) {
+	if namesStop(e.text) {
 		d.Stopped, spent = true, true
 		d.Kind, d.Reason = valueOf(e.text, "failure_kind"), valueOf(e.text, "reason_code")
 		class = cmp.Or(class, classOfKind(d.Kind))
@@ -30,6 +30,10 @@ func (e *evidence) own(d *fault.Detail) Class {
 		d.ID = cmp.Or(identifier(e.get("Backstop-Request-Id")), valueOf(e.text, "request_id"))
 	}
 	return class.claimed()
+}
+
+func namesStop(text string) bool {
+	return strings.Contains(text, stopCode) || strings.Contains(text, stopMessage)
 }
 
 // ownText returns the class that backstop's own words name, or "".

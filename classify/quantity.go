@@ -54,8 +54,10 @@ func (r *reading) measureLimit(v *verdict) {
 	long, isLong := r.find(r.longWindow)
 	switch {
 	case r.wait > longWait:
-		become("long_wait", QuotaExhausted, perModel, r.waitAt)
-	case r.wait > 0 && r.wait <= shortWait:
+		if v.class != QuotaExhausted {
+			become("long_wait", QuotaExhausted, perModel, r.waitAt)
+		}
+	case r.wait > 0 && r.wait <= shortWait && v.marks&firm == 0:
 		if v.class != Transient {
 			become("short_wait", Transient, rateLimit, r.waitAt)
 		}
@@ -93,7 +95,7 @@ func (r *reading) isStatus(i int) bool {
 	switch {
 	case next.Start == t.End: // the start of an id, or an amount with its unit
 		return false
-	case before&beforeStatus != 0:
+	case before&beforeStatus != 0, r.role(i-2)&beforeStatus != 0 && r.token(i-1).Is(phrase.Number) && r.token(i-1).Value < 4: // HTTP/1.1 429
 		return true
 	case before&counts != 0 && !t.Is(phrase.Break):
 		return false

@@ -37,6 +37,7 @@ func synonyms() map[string]string {
 		"REFUSED":     "blocked|filtered|flagged|rejected|refused|denied|violate|violated|violation|violating|triggered|triggering|prohibited",
 		"PARAM":       "parameter|param|argument|field|property|properties|value|option|schema|role|keyword|header|attribute",
 		"FEATURE":     "tool|function|image|vision|system|temperature|thinking|reasoning|streaming|stream|json|response_format|audio|video|multimodal|prefill|logprob|stop|top|structured|caching|embedding|generate|chat|file|pdf|developer",
+		"REQUESTPART": "message|role|content|tool_call|tool_use|tool_result|tool_choice|function_call|function_response|parameter|temperature|top_p|block|schema|turn|image|prompt|response_format",
 		"CONCURRENCY": "concurrency|concurrent|parallel_request|simultaneous|in_flight|并发",
 		"LINK":        "connection|connect|socket|stream|network|transport|pipe|peer|websocket|tunnel",
 	}
@@ -47,11 +48,14 @@ func certainRules() []rule {
 	return []rule{
 		{name: "bad_generation", class: Transient, phrases: `
 			tool use failed, failed generation, json validate failed, output parse failed, malformed function call
-			model produced|generated|returned invalid|malformed, error parsing tool call, model error & produced invalid`},
+			model produced|generated|returned invalid|malformed, error parsing tool call, model error & produced invalid
+			parse tool call argument`},
 		{name: "schema_violation", class: InvalidRequest, status: not(401, 402, 403, 413, 429), phrases: `
 			extra input are not permitted, extra forbidden, field required, unrecognized request argument
 			unknown|unsupported|unrecognized parameter|param|argument|field, invalid json payload, invalid schema for
 			failed to deserialize the json body, json exception parse error`},
+		// One caller's missing file must not bench the key.
+		{name: "foreign_file", class: InvalidRequest, phrases: `permission to access the file, cached content not found`},
 		// A payment's own 402 must not be taken for a provider's spent credit.
 		{name: "card_declined", class: ExecutionFailed, phrases: `card error|declined, !MONEY|billing|quota`},
 		{name: "unknown_tool", class: ToolNotFound, status: is(0), phrases: `
@@ -73,7 +77,8 @@ func statusRules() []rule {
 		{name: "status_402", class: QuotaExhausted, status: is(402)},
 		{name: "status_403", class: AuthFailure, status: is(403, 451, 511)},
 		{name: "status_404_model", class: ModelUnavailable, marks: generic, status: is(404, 410), phrases: `
-			MODEL, requested entity, !htmlpage, !invalid url, !page|path|route|url ABSENT, !can not post|get`},
+			MODEL, modellink, requested entity, !htmlpage, !invalid url, !page|path|route|url ABSENT, !can not post|get
+			!no handler|route`},
 		{name: "status_410", class: ModelUnavailable, status: is(410)},
 		{name: "status_413", class: ContextOverflow, status: is(413)},
 		{name: "status_429", class: Transient, marks: rateLimit | limit, status: is(429)},
@@ -100,18 +105,25 @@ func looseRules() []rule {
 			unauthorized|unauthorised|unauthenticated, authentication|auth|permission error, access denied exception, permission denied error`},
 		{name: "says_bad_request", class: InvalidRequest, marks: generic, phrases: `
 			bad request, invalid request|argument, validation exception, unprocessable, failed precondition, method not allowed`},
+		{name: "says_eof", class: Transient, marks: network, phrases: `eof`},
 		{name: "says_server_fault", class: Transient, marks: generic, phrases: `
 			internal server|service error|exception, server error, internal error|failure, bad gateway, service unavailable, unavailable error
 			code|status unavailable|internal, type api error, server ~ error ~ processing, error occurred while processing
-			try|retry ~ later|shortly|soon, can retry, please retry, eof, upstream error, 服务器错误|内部错误|服务异常|系统异常|系统错误|稍后|网络错误|网络异常`},
+			try|retry ~ later|shortly|soon, can retry, please retry, upstream error, 服务器错误|内部错误|服务异常|系统异常|系统错误|稍后|网络错误|网络异常
+			unexpected|unknown error ~ processing|server|occurred & try|retry, try|retry your request, encountered an error
+			unable to process your request, encountered an issue|problem, something went wrong, empty response from`},
 		{name: "says_model_missing", class: ModelUnavailable, marks: generic, phrases: `not found error|exception & MODEL, requested entity ~ ABSENT`},
 		{name: "says_no_funds", class: QuotaExhausted, marks: vague, phrases: `LACKS ~ fund|point|token, payment required, billing`},
 		{name: "says_forbidden", class: AuthFailure, marks: vague | generic, phrases: `
 			forbidden, access|permission denied, not authorized|authorised|authenticated|logged_in, 无权|没有权限|权限不足|禁止访问`},
+		{name: "says_output_cap", class: InvalidRequest, marks: vague, phrases: `OUTCAP`},
 		{name: "says_limit", class: Transient, marks: vague | rateLimit | limit, phrases: `limit MET, MET ~ limit, too many`},
 		{name: "says_invalid", class: InvalidRequest, marks: vague, phrases: `
 			validation error|failed, unsupported, not support|supported|allowed|permitted, must|should be|have|contain|not, is|are required
-			can not be empty|null|used, invalid|missing|unexpected PARAM|INPUT|FEATURE|type|format|url, expected ~ got|but|received, 不支持|不能为空|不合法|无效`},
+			can not be empty|null|used, invalid|missing|unexpected PARAM|INPUT|FEATURE|type|format|url, expected ~ got|but|received, 不支持|不能为空|不合法|无效
+			is|are invalid, not route to
+			REQUESTPART & not|must|missing|empty|blank|required|expected|ensure|only|too_small|at_most|at_least|unknown|unexpected|duplicate|MAX
+			invalid REQUESTPART`},
 		{name: "says_unavailable", class: Transient, marks: vague, phrases: `unavailable, try again, temporary|temporarily, busy, 重试|不可用`},
 	}
 }

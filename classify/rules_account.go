@@ -8,7 +8,8 @@ func budgetRules() []rule {
 			!thinking|reasoning ~ budget, !budget token, !retry|context|time|output|memory budget, !token budget & context|prompt`},
 		{name: "key_spending_cap", class: BudgetExceeded, phrases: `
 			key limit MET, key ~ spend|spending|credit|usd|cost limit ~ MET, key with a higher ~ limit, cost limit|cap ~ MET
-			MET ~ cost limit|cap, MAX cost|spend ~ MET, !rate limit`},
+			MET ~ cost limit|cap, MAX cost|spend ~ MET, !rate limit
+			key usage limit ~ MET`},
 	}
 }
 
@@ -19,7 +20,8 @@ func creditRules() []rule {
 			MONEY ~ SPENT|negative|empty|zero|expired, LACKS ~ MONEY, no|zero|negative|low MONEY, not have any MONEY, more credit, can only afford
 			positive MONEY, MET ~ included|free|monthly credit, credit limit ~ MET, insufficient user|account|token quota, user quota ~ SPENT
 			token quota ~ SPENT, pre consume ~ quota, never purchased credit, please recharge|top_up, requires ~ credit|paid_balance
-			余额 ~ 不足|用尽|用完|耗尽|为零|不够, 额度 ~ 不足|用尽|用完|耗尽|不够, 欠费|请充值|预扣费|积分不足|无可用资源包|没有可用额度`},
+			余额 ~ 不足|用尽|用完|耗尽|为零|不够, 额度 ~ 不足|用尽|用完|耗尽|不够, 欠费|请充值|预扣费|积分不足|无可用资源包|没有可用额度
+			credit ~ required, add|buy|purchase ~ fund|credit to continue, 账户 ~ 余额|欠款`},
 		{name: "billing", class: QuotaExhausted, phrases: `
 			billing hard|soft limit, billing ~ not_active|inactive|not_enabled|disabled|be_enabled|delinquent, billing error|issue|problem, requires billing
 			spend|spending limit|cap ~ MET, MET ~ spend|spending limit|cap, spend limit reached, past due, overdue|arrear|arrearage|unpaid|delinquent
@@ -35,18 +37,21 @@ func limitRules() []rule {
 			overloaded|overload|overloading, high|heavy demand|traffic|load, no|insufficient|at|over|out_of capacity, capacity ~ exceeded|exhausted|constraint|limit
 			server|service|system|engine|model|gpu|backend ~ busy, no slot|worker ~ available, queue ~ full|exceeded, MAX pending request, peak load|hour
 			负载 ~ 饱和|过高|较高, 繁忙|过载|拥挤|访问量过大, !your ~ capacity, !quota`},
+		{name: "insufficient_quota", class: QuotaExhausted, marks: limit | firm, phrases: `insufficient quota`},
 		{name: "quota", class: QuotaExhausted, marks: limit, phrases: `
-			insufficient quota, exceeded ~ current quota, no|out_of|not_enough quota, free ~ quota|tier|allocation|allowance|usage ~ MET|SPENT
+			exceeded ~ current quota, no|out_of|not_enough quota, free ~ quota|tier|allocation|allowance|usage ~ MET|SPENT
 			MET|LACKS ~ free ~ quota|tier|allocation|allowance|usage|request|message, credit|plan|trial|subscription quota|limit ~ MET`},
 		{name: "allowance", class: QuotaExhausted, marks: limit | perModel, phrases: `
 			usage limit|cap ~ MET, MET ~ usage|plan|session|trial|message|premium limit|cap|allowance, usage limit error, hit your limit, MET|LACKS ~ allowance|allocation
-			quota will reset, exhausted your capacity, set limit exceeded, MET ~ set inference limit, 使用上限|用量上限|限额|配额 ~ 用尽|用完|耗尽|不足|已满|上限`},
+			quota will reset, exhausted your capacity, set limit exceeded, MET ~ set inference limit, 使用上限|用量上限|限额|配额 ~ 用尽|用完|耗尽|不足|已满|上限
+			total request|usage|call limit ~ MET`},
 		{name: "rate_limit", class: Transient, marks: rateLimit | limit, phrases: `
 			rate limit|limited|limiting|exceeded|limiter, ratelimit|ratelimited|ratelimiterror, too many ~ request|connection|call|concurrent, throttled|throttling|throttle
 			resource ~ exhausted, request rate, slow down, too quickly|frequent|frequently|fast, MET ~ CONCURRENCY, CONCURRENCY ~ limit|MET, high CONCURRENCY
 			MET ~ rpm|tpm|qps|qpm|rpd|tpd|rph, rpm|tpm|qps|qpm|rpd|tpd|rph ~ limit|MET, request|token|query|queries|call per minute|min|second|hour|day
 			request limit ~ MET, MET ~ request limit, too many token ~ wait, daily|hourly|weekly|monthly ~ limit|quota|cap, limited to # ~ call|request
-			no deployment available ~ try again, cooling down, cooldown, 限流|速率限制|频率 ~ 限|高|快, 限流|速率限制|频繁|请求过多|请求数限制|请求太快, 并发 ~ 高|限|多, 次数 ~ 限|用完|用尽`},
+			no deployment available ~ try again, cooling down, cooldown, 限流|速率限制|频率 ~ 限|高|快, 限流|速率限制|频繁|请求过多|请求数限制|请求太快, 并发 ~ 高|限|多, 次数 ~ 限|用完|用尽
+			token limit ~ MET, no deployment available & router rate`},
 		{name: "quota_exceeded", class: QuotaExhausted, marks: limit | perModel, phrases: `
 			quota ~ MET|SPENT, MET|LACKS ~ quota, 配额|限额|额度|使用上限, 达 ~ 上限, !disk|storage quota`},
 	}
@@ -67,14 +72,18 @@ func accessRules() []rule {
 			MODEL ~ temporarily, estimated time, 模型 ~ 加载中|正在加载, !error|failed ~ loading`},
 		{name: "feature_unsupported", class: InvalidRequest, phrases: `
 			not support ~ FEATURE|PARAM, PARAM|FEATURE ~ not supported|enabled|available|allowed with|for|by|on|in ~ MODEL, PARAM ~ deprecated
-			only supported by|for|on ~ MODEL, FEATURE ~ deprecated for, !no endpoint, !model not found|supported|available`},
+			only supported by|for|on ~ MODEL, FEATURE ~ deprecated for, !no endpoint, !model not found|supported|available
+			FEATURE ~ input|output is not supported
+			!must be verified`},
 		{name: "model_missing", class: ModelUnavailable, phrases: `
 			MODEL ~ ABSENT, no such|matching|valid|available MODEL, unknown|invalid|unsupported|unrecognized|nonexistent|incorrect|wrong MODEL, not a valid|known|supported MODEL
 			not|unable_to|failed_to find|resolve|locate ~ MODEL, MODEL id|identifier|name ~ invalid|not_valid, MODEL is invalid|unknown, no model name, model & may not exist
 			no endpoint|provider|route|deployment ~ found|available|matching, no allowed|healthy|available provider|deployment|channel|endpoint, unknown provider for model
-			function ~ not found for account, try pulling, pull model manifest, llm provider not provided, not found error & message model, supported ~ model name are
+			function ~ not found for account, try pulling, pull model manifest, llm provider not provided, not found error & messagelabel model, supported ~ model name are
 			invalid endpoint or model, 模型 ~ 不存在|未找到|无效|不可用|未配置|下线|未开通|已停用|禁用, 无可用渠道|可用渠道不存在|无可用的渠道|未知模型, 不支持|不存在|找不到|无效|未找到 ~ 模型
-			!model output|response|input|parameter|stream|request`},
+			no ~ provider|router|route|backend|channel|instance|worker ~ MODEL, endpoint ~ not exist, invalid endpoint not found, MODEL ~ not ~ recognized|listed|registered|configured
+			!model output|response|input|parameter|stream|request
+			!permission ~ denied on`},
 		{name: "model_retired", class: ModelUnavailable, phrases: `MODEL ~ RETIRED|legacy|disabled, RETIRED MODEL, free|alpha|beta|testing ~ period ~ ended`},
 		{name: "model_not_enabled", class: ModelUnavailable, phrases: `
 			MODEL ~ not available|supported|enabled|allowed|activated|open|deployed|accessible|permitted|offered|included|served|servable|running|authorized
@@ -82,7 +91,9 @@ func accessRules() []rule {
 			not|no|unable_to ~ access ~ MODEL, not allowed|authorized|permitted|entitled to use|access|call ~ MODEL, not activated ~ MODEL, MODEL access ~ denied|not|required
 			must be verified to use, on demand throughput, inference profile, use case detail, gated model|repo, non serverless, MODEL ~ requires ~ subscription|plan|tier|upgrade|acceptance
 			MODEL ~ only available, beta ~ not ~ available, endpoint ~ not_running|paused|disabled|stopped, degraded function, model permission blocked, MODEL ~ blocked at
-			无权|没有权限|无权限|未开通 ~ 模型, !currently|temporarily unavailable`},
+			无权|没有权限|无权限|未开通 ~ 模型, !currently|temporarily unavailable
+			MODEL ~ terms, terms acceptance, MODEL agreement, only available to|for|on ~ tier|plan|subscriber|user, not available on|in|for|with your ~ plan|tier|subscription
+			must be verified to, not support model, not ~ include access, not found the model, 模型 ~ 价格未配置|倍率`},
 		{name: "model_cannot_load", class: ModelUnavailable, phrases: `
 			no model ~ loaded, MODEL ~ not loaded, MODEL ~ unloaded, failed|unable|error|not to_load|loading|load ~ MODEL, MODEL ~ failed to load|start
 			requires more ~ memory, runner process ~ terminated, unknown model architecture, MODEL ~ too large ~ load|loaded|memory|system`},
@@ -92,12 +103,17 @@ func accessRules() []rule {
 			authentication|authorization|auth ~ failed|fail|failure|required|missing|invalid, failed|unable to authenticate, not ~ authenticate|resolve_authentication, no auth
 			token ~ expired|revoked|invalidated, token is|seem invalid|incorrect|not_valid, expired|revoked token, invalid ~ server token, token not found, signature ~ not match
 			unrecognized client, unregistered caller, tenant ~ not match, user not found & 401, login fail|required, please ~ login|log_in|sign_in|reauthenticate, key ~ expired|revoked|blocked
-			令牌|密钥|秘钥|凭证 ~ 无效|过期|错误|不正确|不可用|禁用|不存在|非法, 无效|错误|未提供|缺少 ~ 令牌|密钥|秘钥|凭证|api_key|token, 身份验证|鉴权|认证失败|未授权|未登录`},
+			令牌|密钥|秘钥|凭证 ~ 无效|过期|错误|不正确|不可用|禁用|不存在|非法, 无效|错误|未提供|缺少 ~ 令牌|密钥|秘钥|凭证|api_key|token, 身份验证|鉴权|认证失败|未授权|未登录
+			log|sign in again, cookie|session ~ missing|expired, not logged in
+			unable_to|failed_to ~ locate|load|find|get|refresh|obtain ~ KEY|token, header value & bearer`},
 		{name: "account_barred", class: AuthFailure, phrases: `
 			ACCOUNT ~ been|is|was|are BARRED, ACCOUNT BARRED, BARRED account|organization, access terminated|revoked|suspended, insufficient permission|scope|authentication_scope, missing scope
 			not authorized to perform|invoke|access|use|make, not have permission, lack ~ permission|required_data_action, api ~ not been used|enabled, service disabled
 			no such organization, must be a member of an organization, only authorized for use, public access is disabled, firewall rule, verify your account|identity|phone
-			账号|账户|用户 ~ 封禁|禁用|冻结|锁定|停用|异常|违规, 实名认证, !user aborted|cancelled|canceled`},
+			账号|账户|用户 ~ 封禁|禁用|冻结|锁定|停用|异常|违规, 实名认证, !user aborted|cancelled|canceled
+			operation not allowed, permission ~ denied on
+			access|resource ~ been|was terminated|suspended|revoked|blocked, no permission, request to this api ~ blocked, authentication ~ disabled|not_supported|not_allowed
+			should match organization|project`},
 		{name: "bot_challenge", class: AuthFailure, status: is(0, 403), phrases: `
 			just a moment & htmlpage, attention required, you have been blocked, enable java script and cookies, error code 1020|1010`},
 	}

@@ -11,7 +11,8 @@ func contentRules() []rule {
 			INPUT|output|response|candidate ~ was|been|is flagged|censored, prompt|response|candidate|output ~ was|been|is blocked, data inspection failed, content exist risk
 			considered high risk, jailbreak ~ detected, input|output ~ sensitive, moderation blocked|error, limited access to this content, cyber policy, image safety
 			敏感|不安全|违禁|涉黄|涉政|不当内容, 内容 ~ 违规|审核|不合规|风险|违反|不合法, 违规内容|安全审核|安全策略|风控
-			!content filter error, !ACCOUNT|access ~ terminated|suspended|banned|deactivated, !case sensitive`},
+			!content filter error, !ACCOUNT|access ~ terminated|suspended|banned|deactivated, !case sensitive
+			!ACCOUNT|resource ~ been ~ blocked`},
 	}
 }
 
@@ -29,16 +30,19 @@ func overflowRules() []rule {
 			!input|prompt|message token|length, !total token`},
 		{name: "field_too_long", class: InvalidRequest, status: not(413), phrases: `
 			id|name|description|user|stop|tool|metadata|key|url string|array too long, name|id|description ~ at most # character, too many tool|function|stop`},
-		{name: "too_large", class: ContextOverflow, phrases: `
+		{name: "too_large", class: ContextOverflow, status: not(429), phrases: `
 			INPUT|token|string|image|file ~ TOOBIG, string above max length, expected max length, reduce the length of, shorter|shorten ~ INPUT
 			INPUT ~ token|length|size ~ EXCEED ~ MAX|limit|allowed|#, INPUT|image|file ~ EXCEED ~ MAX|limit|allowed, token count ~ EXCEED|only_support, number of token ~ EXCEED
 			total ~ token ~ EXCEED, too many ~ token|byte, token limit ~ exceeded|reached, EXCEED ~ token limit, EXCEED ~ MAX ~ token|length|size, range of input length
 			input|prompt ~ must have less than # token, input|prompt ~ at most # token, token gt #, MAX token|length ~ exceeded, input token & model only support
 			输入|请求|文本|消息|内容|提示词|长度|prompt|token ~ 过长|太长|超长|过大|超过最大|超出最大|超出限制|超过限制, 长度 ~ 超, 超 ~ 最大 ~ 长度|token
+			input|prompt token|length exceeded|limit
+			requested # token ~ MAX #, token per request ~ EXCEED|limit|MAX, INPUT ~ not fit, kv cache ~ full|not_enough
 			!rate limit & wait|again|later|retry, !per minute|min|second|hour|day|month & would_exceed|used|reached|quota|exceeded, !daily|monthly|weekly|hourly|quota
 			!too many token & wait|throttling|throttled|429, !took|taking too long, !peak load, !request ~ EXCEED ~ rate|request|call|usage|concurrency|concurrent, !rate limit reached|exceeded & used|current
-			!tpm|rpm ~ limit reached|exceeded, !EXCEED ~ retry|retries`},
-		{name: "above_whole_limit", class: ContextOverflow, phrases: `request too large for`},
+			!tpm|rpm ~ limit reached|exceeded, !EXCEED ~ retry|retries
+			!EXCEED ~ rate limit, !again|retry in|after #`},
+		{name: "above_whole_limit", class: ContextOverflow, phrases: `request|prompt|input TOOBIG, prompt|input is TOOBIG, !too long to`},
 	}
 }
 
@@ -51,6 +55,8 @@ func requestRules() []rule {
 			role ~ must alternate, must be followed by, must be a response to, tool use ~ without ~ tool result, input should be, input validation error, malformed input|request
 			request|body ~ not valid json, failed|unable|not ~ parse|decode|process ~ request|body|image|grammar|schema, can not unmarshal ~ request, requires ~ jinja|flag|enable
 			chat template & error|not|must, jinja & error|exception, thought signature, 参数 ~ 错误|有误|非法|无效|不合法|缺失|不正确, 请求格式|格式错误|缺少参数
+			missing a required, 必须为|不能为空
+			must alternate, can not both be
 			!try|retry ~ later, !unable|failed to process ~ request`},
 	}
 }
@@ -70,6 +76,7 @@ func outageRules() []rule {
 			fetch failed, failed to fetch, not|unable_to|failed_to connect|reach, error sending request, server disconnected|closed, remote end|host ~ closed, other side closed
 			incomplete chunked|read|message, premature|prematurely close|closed|end, ended prematurely|unexpectedly, no route to host, temporary failure in name resolution
 			closed connection, remote protocol error, chunked encoding error, error decoding response body, type error terminated, stream ended ~ without|before, 连接 ~ 失败|中断|重置|断开|拒绝
+			read|write|protocol error & httpx|httpcore|http|net, net err, error terminated, ssl error|eof
 			!invalid request|argument, !PARAM ~ stream, !stream error & 400|422`},
 		{name: "passing_fault", class: Transient, status: not(401, 402, 403, 404, 413, 429), phrases: `
 			temporarily unavailable, try|retry ~ later|shortly, no healthy upstream, server had an error, out of memory, model ~ crashed|unexpectedly_stopped, 稍后再试|稍后重试`},

@@ -87,6 +87,7 @@ func clamp(ns float64) time.Duration {
 
 var (
 	wordAfter, wordTime, wordDelay = phrase.Of("after"), phrase.Of("time"), phrase.Of("delay")
+	wordIn                         = phrase.Of("in")
 	wordAnd, wordAt, wordT         = phrase.Of("and"), phrase.Of("at"), phrase.Of("t")
 )
 
@@ -109,22 +110,22 @@ func (r *reading) statedWait(now func() time.Time) (wait time.Duration, at phras
 			i = end - 1
 			continue
 		}
-		if cue < 0 || wait > 0 {
+		if cue < 0 {
 			continue
 		}
-		at = phrase.Span{From: cue, To: i + 1}
+		span := phrase.Span{From: cue, To: i + 1}
 		previous := r.token(i - 1).Word
 		switch date, isDate := r.date(i); {
 		case isDate:
-			wait = clamp(float64(date.Sub(now())))
+			wait, at = clamp(float64(date.Sub(now()))), span
 		case t.Is(phrase.Inside) || r.token(i+1).Start == t.End:
 		case t.Value >= 9e8:
-			wait = amountOrEpoch(t.Value, time.Second, now)
+			wait, at = amountOrEpoch(t.Value, time.Second, now), span
 		case unit != 0:
-			return clamp(t.Value * float64(unit)), at
+			return clamp(t.Value * float64(unit)), span
 		case (previous == wordAfter || previous == wordTime || previous == wordDelay) &&
 			(t.Is(phrase.Lead) || r.token(i+1).Is(phrase.Break) || i+1 == len(r.text.Tokens)):
-			return clamp(t.Value * float64(time.Second)), at // a field such as retry_after
+			return clamp(t.Value * float64(time.Second)), span // a field such as retry_after
 		}
 	}
 	if wait == 0 {
@@ -153,8 +154,12 @@ func (r *reading) cueBefore(i int) (cue int, unit time.Duration) {
 	return -1, 0
 }
 
-// duration reads "6m0s" or "8 hours and 24 minutes" at token i. If there is none, end is i.
+// duration reads "6m0s", "8 hours and 24 minutes" or "in 02:15:00" at token i. If there is none, end is i.
 func (r *reading) duration(i int) (d time.Duration, end int) {
+	if h, m, s := r.token(i), r.token(i+1), r.token(i+2); r.token(i-1).Word == wordIn &&
+		m.Start == h.End+1 && s.Start == m.End+1 && m.Flags&s.Flags&(phrase.Number|phrase.Lead) == phrase.Number|phrase.Lead {
+		return clamp((h.Value*3600 + m.Value*60 + s.Value) * float64(time.Second)), i + 3
+	}
 	total, last := 0.0, maxWait
 	for end = i; ; {
 		j := end

@@ -31,6 +31,8 @@ func Of(word string) Word {
 var (
 	wordCan, wordNot, wordCannot = Of("can"), Of("not"), Of("cannot")
 	wordOver, wordUnder          = Of("gt"), Of("lte")
+	wordModelLink                = Of("modellink")
+	wordMessage, wordLabel       = Of("message"), Of("messagelabel")
 	wordPage                     = Of("htmlpage")
 )
 
@@ -122,10 +124,13 @@ func (l *lexer) word(start int) int {
 			return end
 		}
 	}
-	if w := Of(s[start:i]); w == wordCannot {
+	switch w := Of(s[start:i]); {
+	case w == wordCannot:
 		l.emit(wordCan, start, i)
 		l.emit(wordNot, start, i)
-	} else {
+	case w == wordMessage && i-start == len("message") && strings.HasPrefix(strings.TrimLeft(s[i:], `\"'`), ":"):
+		l.emit(wordLabel, start, i) // the name of the error's own field, not one of the user's messages
+	default:
 		l.emit(w, start, i)
 	}
 	return i
@@ -157,7 +162,7 @@ func (l *lexer) contraction(start, i int) (end int, ok bool) {
 }
 
 // link skips a URL, whose words say nothing about the error, unless it points
-// at an entry in a list of error codes.
+// at a model or at an entry in a list of error codes.
 func (l *lexer) link(i int) int {
 	end := i
 	for end < len(l.s) && l.s[end] > ' ' && l.s[end] < utf8.RuneSelf && !strings.ContainsRune(`"'\<>),`, rune(l.s[end])) {
@@ -165,6 +170,9 @@ func (l *lexer) link(i int) int {
 	}
 	if at := strings.Index(l.s[i:end], "error-code#"); at >= 0 {
 		return i + at
+	}
+	if strings.Contains(l.s[i:end], "/models/") || strings.Contains(l.s[i:end], "/deployments/") {
+		l.emit(wordModelLink, i, end)
 	}
 	if c := l.s[end-1]; c == '.' || c == ':' {
 		end--
