@@ -1,0 +1,162 @@
+package status
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/backstop/backstop/tool"
+)
+
+const (
+	maxWaiting  = 25 // of each kind; the next appear as these are decided
+	maxLatest   = 8
+	maxDecision = 1 << 10 // bytes in a request's body
+)
+
+type inbox struct {
+	Time    time.Time `json:"time"`
+	Pending []record  `json:"pending"`
+	Unknown []record  `json:"unknown"`
+	More    bool      `json:"more"` // others wait behind these
+	Latest  []record  `json:"latest"`
+}
+
+// A record is a tool call without its result. Its arguments are text, since a
+// browser that parsed them would round large numbers.
+type record struct {
+	ID         tool.ID    `json:"id"`
+	Tool       string     `json:"tool"`
+	State      tool.State `json:"state"`
+	Scope      string     `json:"scope,omitempty"`
+	Arguments  string     `json:"arguments,omitempty"`
+	Backups    []string   `json:"backups,omitempty"`
+	Kind       tool.Kind  `json:"kind,omitempty"`
+	Error      string     `json:"error,omitempty"`
+	Hint       string     `json:"hint,omitempty"`
+	DecidedBy  string     `json:"decided_by,omitempty"`
+	ResolvedBy string     `json:"resolved_by,omitempty"`
+	Created    time.Time  `json:"created"`
+	Expires    time.Time  `json:"expires,omitzero"`
+}
+
+func recordOf(r tool.Record) record {
+	v := record{
+		ID: r.ID, Tool: visible(r.Tool), State: r.State, Scope: visible(r.Scope), Backups: r.Backups, Kind: r.Kind,
+		DecidedBy: r.DecidedBy, ResolvedBy: r.ResolvedBy, Created: r.Created, Expires: r.Expires,
+	}
+	if r.State == tool.PendingApproval || r.State == tool.Unknown {
+		v.Arguments, v.Error, v.Hint = visible(indent(r.Arguments)), clip(r.Error), clip(r.Hint)
+	}
+	return v
+}
+
+// indent leaves long arguments compact, since indenting deep ones is quadratic.
+func indent(arguments []byte) string {
+	var text bytes.Buffer
+	if len(arguments) > 4<<10 || json.Indent(&text, arguments, "", "  ") != nil {
+		return string(arguments)
+	}
+	return text.String()
+}
+
+// visible escapes the characters that hide or reorder text, so that an approver
+// reads what will run.
+func visible(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+func (o Options) inbox(w http.ResponseWriter, r *http.Request) {
+	var failed error
+	list := func(q tool.Query) []record {
+		found, err := o.Tools.List(r.Context(), q)
+		failed = cmp.Or(failed, err)
+		records := make([]record, len(found))
+		for i := range found {
+			records[i] = recordOf(found[i])
+		}
+		return records
+	}
+	v := inbox{Time: time.Now()}
+	waiting := func(s tool.State) []record {
+		records := list(tool.Query{States: []tool.State{s}, Limit: maxWaiting + 1})
+		v.More = v.More || len(records) > maxWaiting
+		return records[:min(len(records), maxWaiting)]
+	}
+	v.Pending, v.Unknown = waiting(tool.PendingApproval), waiting(tool.Unknown)
+	v.Latest = slices.DeleteFunc(list(tool.Query{Newest: true, Limit: maxLatest}), func(r record) bool {
+		return r.State == tool.PendingApproval || r.State == tool.Unknown
+	})
+	if failed != nil {
+		refuse(w, http.StatusServiceUnavailable, failed.Error())
+		return
+	}
+	reply(w, http.StatusOK, v)
+}
+
+type decision struct {
+	By string     `json:"by"`
+	As tool.State `json:"as"`
+}
+
+func (o Options) decide(w http.ResponseWriter, r *http.Request) {
+	id, err := tool.ParseID(r.PathValue("id"))
+	if err != nil {
+		refuse(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	var d decision
+	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxDecision))
+	body.DisallowUnknownFields()
+	if err := body.Decode(&d); err != nil && !errors.Is(err, io.EOF) {
+		refuse(w, http.StatusBadRequest, `the body must be empty, or JSON with "by" and "as": `+err.Error())
+		return
+	}
+	by := cmp.Or(strings.TrimSpace(d.By), "status page")
+
+	var decided tool.Record
+	switch r.PathValue("verb") {
+	case "approve":
+		decided, err = o.Tools.Approve(r.Context(), id, by)
+	case "deny":
+		decided, err = o.Tools.Deny(r.Context(), id, by)
+	case "resolve":
+		if !slices.Contains([]tool.State{tool.NotExecuted, tool.Succeeded, tool.Failed}, d.As) {
+			refuse(w, http.StatusBadRequest, `"as" must be not_executed, succeeded or failed`)
+			return
+		}
+		decided, err = o.Tools.Resolve(r.Context(), id, d.As, by)
+	default:
+		refuse(w, http.StatusNotFound, "a call can be approved, denied or resolved")
+		return
+	}
+	switch {
+	case err == nil:
+		reply(w, http.StatusOK, recordOf(decided))
+	case errors.Is(err, tool.ErrNotFound):
+		refuse(w, http.StatusNotFound, err.Error())
+	case errors.Is(err, tool.ErrConflict):
+		refuse(w, http.StatusConflict, err.Error())
+	default:
+		refuse(w, http.StatusServiceUnavailable, err.Error())
+	}
+}

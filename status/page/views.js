@@ -1,0 +1,199 @@
+// What each part of the page looks like, as functions of the API's replies.
+
+import { h } from "./dom.js";
+
+export const span = 60; // seconds that a chart covers
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const count = (n) => (n < 10_000 ? n.toLocaleString("en", { maximumFractionDigits: 1 }) : compact.format(n));
+const plural = (n, word) => `${count(n)} ${word}${n === 1 ? "" : "s"}`;
+const words = (code) => code.replaceAll("_", " ");
+const pill = (text, tone) => h(`span.pill.${tone}`, text);
+const empty = (text) => h("p.empty", text);
+const button = (kind, text, post, more) => h("button" + kind, { "data-post": post, ...more }, text);
+
+function duration(ms) {
+  if (ms < 1) return "<1 ms";
+  if (ms < 999.5) return `${Math.round(ms)} ms`;
+  if (ms < 9950) return `${+(ms / 1000).toFixed(1)} s`;
+  if (ms < 120e3) return `${Math.round(ms / 1000)} s`;
+  if (ms < 7200e3) return `${Math.round(ms / 60e3)} min`;
+  return ms < 48 * 3600e3 ? `${Math.round(ms / 3600e3)} h` : `${Math.round(ms / 86400e3)} days`;
+}
+
+const nanos = (ns) => duration(ns / 1e6);
+
+function ago(time, now) {
+  const ms = now - Date.parse(time);
+  const text = ms < 2000 ? "just now" : duration(Math.round(ms / 1000) * 1000) + " ago";
+  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
+}
+
+function chart(rates, length) {
+  rates = rates.slice(-length);
+  const top = Math.max(1, ...rates.map((r) => r.good + r.bad));
+  const bar = (x, from, size) => `M${x + 0.14} ${100 - from}h.72v${-size}h-.72z`;
+  const height = (n) => n && Math.max(5, (n / top) * 92);
+  const paths = { idle: "", good: "", bad: "" };
+  for (let x = 0; x < length; x++) {
+    const { good, bad } = rates[x - length + rates.length] ?? {};
+    if (good) paths.good += bar(x, height(bad), height(good));
+    if (bad) paths.bad += bar(x, 0, height(bad));
+    if (!good && !bad) paths.idle += bar(x, 0, 4);
+  }
+  const label = `Successes and failures in each of the last ${length} seconds`;
+  return h("svg.chart", { viewBox: `0 0 ${length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": label },
+    Object.entries(paths).map(([tone, d]) => h(`path.${tone}`, { d })));
+}
+
+const states = {
+  closed: ["Healthy", "good"],
+  avoided: ["Avoided", "warn"],
+  half_open: ["Probing", "info"],
+  open: ["Circuit open", "bad"],
+  held: ["Held", "warn"],
+  drained: ["Drained", "plain"],
+};
+
+export function summary(status, rates) {
+  const total = Object.values(status.states).reduce((a, b) => a + b, 0);
+  const healthy = status.states.closed ?? 0;
+  let headline = `${count(healthy)} of ${plural(total, "target")} ${healthy === 1 ? "is" : "are"} healthy`;
+  if (healthy === total) headline = ["No targets yet", "The target is healthy"][total] ?? `All ${count(total)} targets are healthy`;
+  const figure = (n, label, tone) => h("div", h(`dt.${tone}`, label), h("dd", count(n)));
+  const peak = Math.max(0, ...rates.map((r) => r.good + r.bad));
+  return [
+    h("div",
+      h("h1", headline),
+      h("p.pills", Object.entries(states).map(([state, [name, tone]]) =>
+        status.states[state] && pill(`${count(status.states[state])} ${name.toLowerCase()}`, tone))),
+      h("dl", figure(status.successes, "Successes", "good"), figure(status.failures, "Failures", "bad"), figure(status.hedges, "Hedges", "info"))),
+    h("figure",
+      h("figcaption", h("span", "Attempts a second"), h("span", `peak ${count(Math.round(peak))}`)),
+      chart(rates, span),
+      h("div.axis", h("span", `${span} s ago`), h("span", "now"))),
+  ];
+}
+
+export function fleet(f) {
+  if (!f) return [];
+  const title = `${count(f.sent)} sent, ${count(f.received)} received, ${count(f.dropped)} dropped`;
+  if (f.connected) return h("span.pill.info", { title }, `Fleet of ${count(f.instances)}`);
+  return h("span.pill.warn", { title: f.problem ?? "" }, "Fleet unreachable");
+}
+
+const causeName = (c) => words(c.class) + (c.status ? ` (${c.status})` : "");
+const quote = (c) => c?.text && h("p.quote", { title: c.text }, c.text);
+
+function until(ns, now) {
+  return `in ${nanos(ns)}` + (ns > 60e9 ? `, at ${new Date(now + ns / 1e6).toLocaleTimeString([], { timeStyle: "short" })}` : "");
+}
+
+function why(t, now) {
+  if (t.state === "closed") return null;
+  if (t.state === "drained") return h("p.why", "Gets no new calls until it is reset.");
+  const what = { key: "This key is held for every model", model: "This key is held for this model", circuit: "This model keeps failing" }[t.scope];
+  let next = "The next call is a probe.";
+  if (t.state === "half_open") next = "A probe is under way.";
+  else if (t.wait_ns) next = `${t.stated ? "The provider asked for a wait; next" : "Next"} try ${until(t.wait_ns, now)}.`;
+  if (t.state === "avoided") next += " Calls with no backup still come here.";
+  else if (t.wait_ns - (t.last_wait_ns ?? 0) > 1e9) next += " Calls with no backup probe it sooner.";
+  return [h("p.why", what, t.cause && [": ", h("b", causeName(t.cause))], ". ", next), quote(t.cause)];
+}
+
+function meter(label, text, value, max) {
+  return h("div.meter", h("span", label), h("span", text), h("progress", { value: Math.max(0, value), max: Math.max(1, max), "aria-label": label }));
+}
+
+function limits({ limits, concurrency: c }) {
+  const allowance = (name, a) => {
+    const per = { 1e9: "s", 60e9: "min", 3600e9: "h", 86400e9: "day" }[a.per] ?? nanos(a.per);
+    const mine = a.limit * limits.share;
+    return meter(`${count(a.limit)} ${name}/${per}, ${a.learned ? "learned" : "set"}`, `${count(Math.max(0, a.remaining))} left`, mine - a.remaining, mine);
+  };
+  return h("div.limits",
+    limits.requests && allowance("requests", limits.requests),
+    limits.tokens && allowance("tokens", limits.tokens),
+    c && meter(`${c.running} of ${c.limit} running`, `${c.queued} of ${c.queue} queued`, c.running, c.limit),
+    (limits.requests || limits.tokens) && limits.share < 1 && h("p", `This instance's share: ${count(limits.share * 100)}%`));
+}
+
+function target(t, rates, now) {
+  const [name, tone] = states[t.state];
+  const act = (verb, text) => button("", text, `targets/${t.id}/${verb}`, { "data-key": verb, "aria-label": `${text} ${t.name}` });
+  return h("article.target", { "data-key": t.id },
+    h("div.about", h("div.line", h("h3", t.name), pill(name, tone), t.key && h("code", { title: "The key's fingerprint" }, "key " + t.key)), why(t, now)),
+    limits(t),
+    h("div.traffic", chart(rates, span / 2),
+      h("p", `${count(t.successes)} ok`, t.failures > 0 && [" · ", h("span.bad", `${count(t.failures)} failed`)], t.hedges > 0 && ` · ${count(t.hedges)} hedged`)),
+    h("div.actions", t.state !== "closed" && act("reset", "Reset"), t.state !== "drained" && act("drain", "Drain")));
+}
+
+export function targets(status, ratesOf) {
+  const { targets, matches } = status;
+  if (!matches) return empty(Object.keys(status.states).length ? "No target has that in its name." : "A target appears here with its first call.");
+  return [
+    targets.map((t) => target(t, ratesOf(t), Date.parse(status.time))),
+    matches > targets.length && empty(`Showing ${targets.length} of ${count(matches)}: the first few, and those in trouble. Filter to find another.`),
+  ];
+}
+
+function step(a) {
+  const tone = { served: "good", skip: "plain", hedge: "info" }[a.decision] ?? "bad";
+  const facts = a.decision === "skip"
+    ? ["skipped", a.reason && words(a.reason)]
+    : [a.class && causeName(a), a.took_ns && nanos(a.took_ns), words(a.decision) + (a.wait_ns ? ` after ${nanos(a.wait_ns)}` : "")];
+  return h(`li.${tone}`, { title: [a.outcome && "outcome " + a.outcome, a.reason].filter(Boolean).join(", ") },
+    h("b", a.target), h("span", facts.filter(Boolean).join(" · ")));
+}
+
+// Calls that went the same way share a row, or an outage would fill the list with one story.
+export function recent(calls, now) {
+  const story = (c) => JSON.stringify([c.result, c.operation, c.subject, c.trail?.map((a) => [a.target, a.class, a.decision, a.reason])]);
+  const rows = [...Map.groupBy(calls, story)].map(([key, [c, ...others]]) =>
+    h("article.call", { "data-key": key },
+      h("div.line",
+        pill(c.result[0].toUpperCase() + c.result.slice(1), { rescued: "good", stopped: "warn", failed: "bad" }[c.result]),
+        h("h3", c.subject || c.operation), c.subject && h("span.note", words(c.operation)),
+        others.length > 0 && h("span.note", `and ${others.length} like it`), ago(c.time, now)),
+      h("ol.trail", c.trail?.map(step)),
+      c.result !== "rescued" && h("p.why", c.cause.message, " ", h("code", { title: "Request id" }, c.cause.id)),
+      quote(c.cause)));
+  return rows.length ? rows : empty("No call has needed rescuing.");
+}
+
+function waiting(r, now, label, tone, note, buttons) {
+  return h(`article.card.waiting.${tone}`, { "data-key": r.id + r.state },
+    h("div.line", h("h3", r.tool), pill(label, tone), h("code", "#" + r.id), r.scope && h("code", r.scope), ago(r.created, now)),
+    h("pre", r.arguments),
+    r.error && h("p.quote", { title: r.error }, r.error),
+    r.hint && h("p.why", "The system of record says: ", r.hint),
+    h("div.decide", h("p.why", note), h("div.actions", buttons)));
+}
+
+function approval(r, now) {
+  const note = [r.backups && `Also covers ${r.backups.join(", ")}. `, r.expires && `Expires in ${duration(Date.parse(r.expires) - now)}.`];
+  return waiting(r, now, "Needs approval", "info", note, [button("", "Deny", `calls/${r.id}/deny`), button(".primary", "Approve", `calls/${r.id}/approve`)]);
+}
+
+function doubt(r, now) {
+  const answers = { succeeded: "It succeeded", failed: "It failed", not_executed: "It never ran" };
+  return waiting(r, now, "Outcome unknown", "warn", "It may have taken effect, so it is not repeated. Check, then say what happened.",
+    Object.entries(answers).map(([as, text]) => button("", text, `calls/${r.id}/resolve`, { "data-as": as })));
+}
+
+function settled(r, now) {
+  const tone = { succeeded: "good", failed: "bad", approved: "info", running: "info" }[r.state] ?? "plain";
+  return h("div.line.settled", { "data-key": r.id }, h("h3", r.tool), pill(words(r.state), tone), h("code", "#" + r.id),
+    r.decided_by && h("span.note", "decided by " + r.decided_by), r.resolved_by && h("span.note", "resolved by " + r.resolved_by), ago(r.created, now));
+}
+
+export function inbox({ error, pending, unknown, more, latest }, now) {
+  if (error) return h("p.card.empty.bad", "The calls cannot be listed: ", error);
+  const cards = [...pending.map((r) => approval(r, now)), ...unknown.map((r) => doubt(r, now))];
+  return [
+    cards.length ? h("div.cards", cards) : h("p.card.empty", "Nothing is waiting for you."),
+    more && empty("More are waiting, and appear as these are decided."),
+    latest.length > 0 && h("div.card.rows", { "data-key": "latest" }, latest.map((r) => settled(r, now))),
+  ];
+}

@@ -1,0 +1,110 @@
+// Package status serves a page that shows what backstop is doing, and the JSON
+// API under it.
+//
+// The page shows each target's health and limits, the calls that were rescued
+// or failed, and the tool calls that wait for a person. It is embedded, loads
+// nothing from elsewhere and starts no goroutine.
+//
+// Whoever reaches the API can drain targets and approve tool calls, and the
+// handler checks no credential. Put your own check in front of api/: when that
+// answers 401, the page asks for a key and sends it as a Bearer token.
+package status
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"net/http"
+
+	"github.com/backstop/backstop/internal/shared"
+	"github.com/backstop/backstop/resilience"
+	"github.com/backstop/backstop/tool"
+)
+
+// Options say what the page shows. Each may be left out.
+type Options struct {
+	// Guards returns the targets, as provider.Transport.Guards does.
+	// It is called for each request.
+	Guards func() []*resilience.Guard
+
+	// Tools adds the inbox of calls to approve, deny or resolve.
+	Tools box
+
+	// Fleet adds the state of sharing, as fleet.Fleet.State reports it.
+	Fleet func() Fleet
+}
+
+type box interface {
+	List(context.Context, tool.Query) ([]tool.Record, error)
+	Approve(context.Context, tool.ID, string) (tool.Record, error)
+	Deny(context.Context, tool.ID, string) (tool.Record, error)
+	Resolve(context.Context, tool.ID, tool.State, string) (tool.Record, error)
+}
+
+// Fleet is the same type as fleet.State, which documents it.
+type Fleet = shared.State
+
+//go:embed page
+var page embed.FS
+
+// contentPolicy lets the page load its own files and nothing else. Trusted
+// types make any attempt to parse a string as markup throw.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Handler returns the page at / and its API under /api/. Every link is
+// relative, so it works under any prefix that [http.StripPrefix] removes.
+// It refuses to be framed, and refuses writes from other origins.
+func Handler(o Options) http.Handler {
+	if o.Guards == nil {
+		o.Guards = func() []*resilience.Guard { return nil }
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", file("index.html", "text/html; charset=utf-8"))
+	mux.Handle("GET /page.css", file("page.css", "text/css; charset=utf-8"))
+	mux.Handle("GET /icon.svg", file("icon.svg", "image/svg+xml"))
+	for _, name := range []string{"main.js", "dom.js", "views.js"} {
+		mux.Handle("GET /"+name, file(name, "text/javascript; charset=utf-8"))
+	}
+	mux.HandleFunc("GET /api/status", o.overview)
+	mux.HandleFunc("POST /api/targets/{target}/drain", o.change((*resilience.Guard).Drain))
+	mux.HandleFunc("POST /api/targets/{target}/reset", o.change((*resilience.Guard).Reset))
+	if o.Tools != nil {
+		mux.HandleFunc("GET /api/calls", o.inbox)
+		mux.HandleFunc("POST /api/calls/{id}/{verb}", o.decide)
+	}
+
+	origins := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("X-Frame-Options", "DENY")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		if origins.Check(r) != nil {
+			refuse(w, http.StatusForbidden, "a page from another origin may change nothing here")
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// file states the type itself, since a system's own table may be wrong for scripts.
+func file(name, contentType string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		http.ServeFileFS(w, r, page, "page/"+name)
+	}
+}
+
+func reply[T any](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
+}
+
+func refuse(w http.ResponseWriter, code int, why string) {
+	reply(w, code, map[string]string{"error": why})
+}
