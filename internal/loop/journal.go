@@ -44,3 +44,13 @@ func (j *Journal) Entries() []Entry {
 	defer j.mu.Unlock()
 	return slices.Concat(j.entries[j.next:], j.entries[:j.next])
 }
+
+// Latest returns the time of the newest entry, or zero if there is none.
+func (j *Journal) Latest() time.Time {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.entries) == 0 {
+		return time.Time{}
+	}
+	return j.entries[(j.next+len(j.entries)-1)%len(j.entries)].Time
+}
