@@ -28,6 +28,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		callsCommand(),
 		classifyCommand(),
 	)
 	return root

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/backstop/backstop/tool"
+	"github.com/backstop/backstop/tool/ledger"
+)
+
+func callsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "calls",
+		Short: "List, approve, deny and resolve recorded tool calls",
+		Long: `List, approve, deny and resolve the tool calls in a ledger.
+
+Pass the same --config as the process that makes the calls.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.PersistentFlags().String("config", "", "the config `file` that names the ledger")
+	cmd.AddCommand(
+		callsListCommand(),
+		callsShowCommand(),
+		callsDecideCommand("approve", "Let a pending call run once", (*tool.Box).Approve),
+		callsDecideCommand("deny", "Refuse a pending call", (*tool.Box).Deny),
+		callsResolveCommand(),
+		callsPruneCommand(),
+	)
+	return cmd
+}
+
+// withCalls runs fn on the ledger that --config names, which must exist.
+func withCalls(cmd *cobra.Command, fn func(*tool.Box, *ledger.Ledger) error) error {
+	cfg, err := loadTools(cmd.Flag("config").Value.String())
+	if err != nil {
+		return err
+	}
+	box, l, err := openBoxWith(cmd.Context(), cfg, ledger.Options{Existing: true})
+	if errors.Is(err, ledger.ErrNotExist) {
+		return fmt.Errorf("%w; if calls have been made, pass the --config that they were made with", err)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(fn(box, l), l.Close())
+}
+
+// withCall is withCalls for a command whose argument is a call's id.
+func withCall(cmd *cobra.Command, arg string, fn func(*tool.Box, tool.ID) error) error {
+	id, err := tool.ParseID(arg)
+	if err != nil {
+		return usageError{err}
+	}
+	return withCalls(cmd, func(box *tool.Box, _ *ledger.Ledger) error { return fn(box, id) })
+}
+
+func callsDecideCommand(verb, short string, decide func(*tool.Box, context.Context, tool.ID, string) (tool.Record, error)) *cobra.Command {
+	var by string
+	cmd := &cobra.Command{
+		Use:   verb + " ID",
+		Short: short,
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withCall(cmd, args[0], func(box *tool.Box, id tool.ID) error {
+				r, err := decide(box, cmd.Context(), id, cmp.Or(by, loginName()))
+				if err != nil {
+					return err
+				}
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "call %v is %s: %s\n", r.ID, r.State, printable(r.Tool+" "+string(r.Arguments)))
+				return err
+			})
+		},
+	}
+	cmd.Flags().StringVar(&by, "by", "", "the `name` to record (default your login name)")
+	return cmd
+}
+
+func loginName() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
+}
+
+func callsResolveCommand() *cobra.Command {
+	var as string
+	cmd := callsDecideCommand("resolve", "Say what became of a call whose outcome is unknown",
+		func(box *tool.Box, ctx context.Context, id tool.ID, by string) (tool.Record, error) {
+			return box.Resolve(ctx, id, tool.State(as), by)
+		})
+	cmd.Use += " --as not_executed|succeeded|failed"
+	cmd.Long = `Say what became of a call whose outcome is unknown, once you have checked.
+
+After not_executed or failed, the same call may run again. After succeeded, the
+next match is told that it took effect, and does not run.`
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !slices.Contains([]tool.State{tool.NotExecuted, tool.Succeeded, tool.Failed}, tool.State(as)) {
+			return usageError{errors.New("--as must be not_executed, succeeded or failed")}
+		}
+		return nil
+	}
+	cmd.Flags().StringVar(&as, "as", "", "the `outcome`: not_executed, succeeded or failed")
+	return cmd
+}
+
+func callsPruneCommand() *cobra.Command {
+	var age time.Duration
+	cmd := &cobra.Command{
+		Use:   "prune --older-than DURATION",
+		Short: "Drop old settled calls",
+		Long: `Drop settled calls sooner than the 30 days for which they are kept.
+
+A call that is pending, approved, running or unknown is never dropped, nor is a
+success that the model has yet to see. A dropped call's id is no longer
+recognized, so a client that sends it again has it run again.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if age <= 0 {
+				return usageError{errors.New("--older-than must be a positive duration, such as 168h")}
+			}
+			return withCalls(cmd, func(_ *tool.Box, l *ledger.Ledger) error {
+				n, err := l.Prune(cmd.Context(), time.Now().Add(-age))
+				fmt.Fprintln(cmd.OutOrStdout(), "settled calls dropped:", n)
+				return err
+			})
+		},
+	}
+	cmd.Flags().DurationVar(&age, "older-than", 0, "drop calls that last changed this long ago, such as 168h")
+	return cmd
+}
