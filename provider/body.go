@@ -2,16 +2,20 @@ package provider
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/backstop/backstop/internal/wire"
 )
 
 const (
 	maxBody      = 64 << 20 // of a request that can be replayed, and of a reply that is checked
 	maxErrorBody = 1 << 20
+	maxPooled    = 8 << 20 // small requests would keep a larger buffer alive for ever
 
 	// net/http sends a bytes.Reader in the same packet as the headers, and any
 	// other reader after them. Below this size that is worth a copy.
@@ -38,7 +42,7 @@ type buffer struct {
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 func (b *buffer) release() {
-	if b.users.Add(-1) == 0 {
+	if b.users.Add(-1) == 0 && cap(b.data) <= maxPooled {
 		buffers.Put(b)
 	}
 }
@@ -50,6 +54,15 @@ func (b *body) take(req *http.Request, replay bool) (err error) {
 	}
 	if b.rest = req.Body; !replay || req.ContentLength > maxBody {
 		return nil
+	}
+	// A body that is not in memory may stall. The server has its own deadline for that.
+	if ctx := req.Context(); req.GetBody == nil && ctx.Done() != nil && req.URL.Scheme != wire.Unaddressed {
+		stop := context.AfterFunc(ctx, func() { _ = req.Body.Close() })
+		defer func() {
+			if !stop() {
+				b.rest, err = nil, ctx.Err()
+			}
+		}()
 	}
 	b.buffer = buffers.Get().(*buffer)
 	b.buffer.users.Store(1)

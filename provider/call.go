@@ -20,9 +20,9 @@ type call struct {
 	table     *table
 	req       *http.Request
 
+	journey
 	origin      origin
 	unaddressed bool // it came through the server
-	strayed     bool // a redirect has led it away from the origin that the caller addressed
 	signed      bool
 	key         string // the caller's own
 	endpoint    wire.Endpoint
@@ -61,9 +61,12 @@ func (c *call) roundTrip() (*http.Response, error) {
 	if f := c.checkResend(); f != nil {
 		return c.failed(nil, 0, f)
 	}
+	if c.table.hedges && c.plan.Safety == resilience.Idempotent {
+		c.req = c.req.Clone(c.req.Context()) // a hedge's loser still reads it after the caller has it back
+	}
 	x, attempts, f := loop.Run(c.req.Context(), &c.plan, &steps, c)
 	if f != nil {
-		return c.failed(x, attempts, f)
+		return c.failed(x, attempts, c.settle(f))
 	}
 	return c.served(x, attempts), nil
 }
@@ -75,15 +78,12 @@ func (c *call) understand() error {
 	c.endpoint = wire.Parse(method(req), req.URL.EscapedPath())
 	c.plan = loop.Plan{Kind: loop.LLM, SelfTimed: true}
 
-	first := req
-	for first.Response != nil && first.Response.Request != nil {
-		first = first.Response.Request
-	}
-	if from := originOf(first.URL); from != c.origin && (from.host != c.origin.host || from.secure) {
-		c.strayed = c.table.isLLM(first, from, wire.Parse(method(first), first.URL.EscapedPath()))
-	}
-	if !c.strayed {
+	if c.journey = c.table.journeyOf(req, c.origin); !c.strayed {
 		c.key, c.signed = callersKey(req)
+		c.signed = c.signed && !c.unaddressed // that signature was for the server
+	}
+	if u := c.table.at(c.origin, &c.endpoint); u != nil && c.key == "" && !c.strayed && u.KeyHeader != bearerHeader {
+		c.key = req.Header.Get(u.KeyHeader)
 	}
 	if !c.unaddressed && !c.table.isLLM(req, c.origin, c.endpoint) {
 		c.plan.Kind, c.endpoint = loop.HTTP, wire.Parse(method(req), "")

@@ -46,6 +46,13 @@ type keyValue struct{ bare, bearer []string }
 
 func newKeyValue(key string) *keyValue { return &keyValue{[]string{key}, []string{"Bearer " + key}} }
 
+func (v *keyValue) valueFor(header string) []string {
+	if header == bearerHeader {
+		return v.bearer
+	}
+	return v.bare
+}
+
 func newCredential(key string) *credential {
 	k := &credential{print: fingerprintOf(key), refreshing: make(chan struct{}, 1)}
 	k.label = k.print.String()
@@ -117,8 +124,11 @@ func callersKey(req *http.Request) (key string, signed bool) {
 // Words that mark a header or a query parameter as one provider's business.
 // Gateways invent their own names, so no list of whole names would do.
 var (
-	secretWords  = [...]string{"auth", "key", "token", "secret", "cookie", "credential", "passw", "signature", "jwt"}
-	accountWords = [...]string{"organi", "project", "workspace", "account", "tenant", "subscription", "x-amz-", "x-portkey-", "cf-access-"}
+	secretWords  = [...]string{"auth", "key", "token", "secret", "cookie", "credential", "passw", "signature", "jwt", "bearer"}
+	accountWords = [...]string{
+		"organi", "-org", "org-", "org_", "project", "workspace", "account", "tenant", "team", "customer", "subscription", "bill",
+		"x-amz-", "x-portkey-", "cf-access-",
+	}
 )
 
 func mentions(name string, words []string) bool {
@@ -139,7 +149,7 @@ func isSecret(name string) bool {
 // that the caller addressed.
 func private(name string) bool {
 	switch name {
-	case "Content-Type", "Content-Length", "Accept", "User-Agent", "Anthropic-Version", "Anthropic-Beta", "Traceparent":
+	case "Content-Type", "Content-Length", "Accept", "User-Agent", "Anthropic-Version", "Anthropic-Beta", "Traceparent", "Accept-Encoding":
 		return false
 	case "Referer": // it can hold the URL, and so the key, of the hop before
 		return true
@@ -150,8 +160,8 @@ func private(name string) bool {
 // ofKey reports whether a header or a parameter goes with the caller's key, and
 // so must go when another key takes its place at the same origin.
 func ofKey(name string) bool {
-	switch name {
-	case bearerHeader, "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "key",
+	switch http.CanonicalHeaderKey(name) {
+	case bearerHeader, "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "Key",
 		"Openai-Organization", "Openai-Project", "Anthropic-Workspace-Id", "X-Goog-User-Project":
 		return true
 	}

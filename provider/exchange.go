@@ -111,6 +111,9 @@ func (x *exchange) receive() *classify.Failure {
 		return x.commit("text/event-stream")
 	}
 
+	if c.facts.Stream { // it comes as one document, so no token is the first
+		x.clock.within(&x.clock.whole, x.clock.whole.after)
+	}
 	data, whole, err := readUpTo(nil, resp.Body, resp.ContentLength, maxBody)
 	switch {
 	case err != nil:
@@ -184,7 +187,8 @@ func (x *exchange) interrupted(err error, neverSent bool) *classify.Failure {
 		err = cause
 	}
 	f := x.call.classifier(x.lane.upstream, x.key).Error(err)
-	if class := f.Class(); class != classify.Transient && class != classify.Cancelled && (errors.Is(err, wire.ErrCut) || errors.Is(err, errReplay)) {
+	_, judged := errors.AsType[*classify.Failure](err) // by a transport beneath us
+	if class := f.Class(); !judged && class != classify.Transient && class != classify.Cancelled && (errors.Is(err, wire.ErrCut) || errors.Is(err, errReplay)) {
 		f = classify.New(classify.Transient, classify.OutcomeUnknown, f)
 	}
 	d, outcome := f.Detail(), classify.OutcomeUnknown

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/backstop/backstop/internal/loop"
 	"github.com/backstop/backstop/internal/wire"
 )
 
@@ -51,15 +52,25 @@ func (b *liveBody) Read(p []byte) (n int, err error) {
 		case b.err != nil:
 			return 0, b.err
 		case b.stream == nil:
-			if n, err = b.source.Read(p); err == io.EOF {
-				b.finish(nil)
-			} else if err != nil {
-				b.finish(b.interrupted(err, false))
-			}
-			return n, b.err
+			return b.readRaw(p)
 		}
 		b.next()
 	}
+}
+
+// readRaw reads a body that has no frames that we know.
+func (b *liveBody) readRaw(p []byte) (int, error) {
+	if b.call.plan.Kind == loop.LLM { // other services may rightly stay silent for ever
+		b.clock.set(&b.clock.idle, b.clock.idle.after)
+	}
+	n, err := b.source.Read(p)
+	b.clock.stop()
+	if err == io.EOF {
+		b.finish(nil)
+	} else if err != nil {
+		b.finish(b.interrupted(err, false))
+	}
+	return n, b.err
 }
 
 // next reads one frame into pending, or ends the stream.

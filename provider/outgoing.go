@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -9,133 +8,129 @@ import (
 	"strings"
 
 	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/wire"
 )
 
-const azureDeployments = "/deployments/"
+// A rewrite is how one attempt's headers and query differ from the caller's.
+type rewrite struct {
+	withheld   func(name string) bool // nil if all that the caller sent may go
+	callersKey string                 // withheld too, under whatever name
+
+	key            *keyValue // nil to send none, or to leave the caller's
+	keyHeader      string
+	headers, query map[string]string
+
+	dropVersion bool // Azure's api-version, which belongs to its deployment URLs
+	decode      bool // without the caller's Accept-Encoding, net/http hands us replies that we can read
+}
 
 // outgoing returns the request for one lane, with the given configured key or none.
 func (c *call) outgoing(ctx context.Context, l *lane, key *keyValue) *http.Request {
 	out := c.req.WithContext(ctx)
-	pieces := [3][]byte{c.body.bytes()}
+	c.body.attach(out, c.bodyFor(l))
 	if c.signed {
-		c.body.attach(out, pieces)
 		return out
 	}
 
+	u, home := l.upstream, c.addresses(l)
+	r := rewrite{
+		callersKey: c.key, key: key, keyHeader: u.keyHeader(c.endpoint.Dialect),
+		decode: c.plan.Kind == loop.LLM && out.Header["Accept-Encoding"] != nil,
+	}
 	// What the caller sent for one origin, or with one key, goes nowhere else.
-	var drop func(name string) bool
 	switch {
-	case c.strayed || !c.addresses(l):
-		drop = private
+	case c.strayed || !home:
+		r.withheld = private
 	case key != nil && key.bare[0] != c.key:
-		drop = ofKey
-	}
-	u := l.upstream
-	configured := key != nil || len(u.credentials) == 0 // else the caller's own account, at this provider
-
-	keyHeader, deployment := u.keyHeader(c), false
-	if l.step != nil {
-		out.URL, deployment = c.address(l)
-		if !c.addresses(l) {
-			out.Host = ""
-		}
-		if deployment {
-			keyHeader = cmp.Or(u.KeyHeader, "Api-Key")
-		}
-		if l.quoted != nil && (l.model != c.facts.Model || c.endpoint.Model != "") {
-			pieces = c.facts.Splice(c.body.bytes(), l.quoted)
-		}
-	}
-	c.body.attach(out, pieces)
-
-	// Azure's api-version belongs to its deployment URLs.
-	stale := l.step != nil && !deployment && (c.onDeployment() || !c.addresses(l))
-	if out.URL.RawQuery != "" && (drop != nil || stale) || configured && len(u.Query) > 0 {
-		query := out.URL.Query()
-		for name := range query {
-			if drop != nil && drop(name) || stale && name == "api-version" {
-				delete(query, name)
-			}
-		}
-		for name, value := range u.Query {
-			if configured {
-				query.Set(name, value)
-			}
-		}
-		address := *out.URL
-		address.RawQuery, out.URL = query.Encode(), &address
-	}
-
-	// Without the caller's Accept-Encoding, net/http hands us replies that we can read.
-	decode := c.plan.Kind == loop.LLM && out.Header["Accept-Encoding"] != nil
-	if drop == nil && key == nil && !decode && len(u.Headers) == 0 && u.Transport == nil {
-		return out
-	}
-	out.Header = make(http.Header, len(c.req.Header)+len(u.Headers)+1)
-	for name, values := range c.req.Header {
-		if (drop == nil || !drop(name)) && (!decode || name != "Accept-Encoding") {
-			out.Header[name] = slices.Clip(values)
-		}
-	}
-	for name, value := range u.Headers {
-		if configured {
-			out.Header[name] = []string{value}
-		}
-	}
-	switch {
-	case key == nil || drop == nil: // it already carries this key
-	case keyHeader == bearerHeader:
-		out.Header[keyHeader] = key.bearer
+		r.withheld = ofKey
 	default:
-		out.Header[keyHeader] = key.bare
+		r.key = nil
+	}
+	if key != nil || len(u.credentials) == 0 { // else it is the caller's own account at this provider
+		r.headers, r.query = u.Headers, u.Query
+	}
+	if l.step != nil {
+		var deployment bool
+		if out.URL, deployment = c.address(l); deployment && u.KeyHeader == "" {
+			r.keyHeader = azureKeyHeader
+		}
+		r.dropVersion = !deployment && (c.onDeployment() || !home)
+	}
+	if !home {
+		out.Host = ""
+	}
+
+	out.URL = r.url(out.URL)
+	// A provider's own transport gets a copy, since one that signs tends to write to it.
+	if r.withheld != nil || r.decode || len(r.headers) > 0 || u.Transport != nil {
+		out.Header = r.header(out.Header)
 	}
 	return out
 }
 
-// keyHeader returns where u takes the key for this call.
-func (u *upstream) keyHeader(c *call) string {
-	if d, ok := u.doors[c.endpoint.Dialect]; ok {
-		return d.keyHeader
+// bodyFor returns the body with the lane's model in it.
+func (c *call) bodyFor(l *lane) [3][]byte {
+	if l.quoted != nil && (l.model != c.facts.Model || c.endpoint.Model != "") {
+		return c.facts.Splice(c.body.bytes(), l.quoted)
 	}
-	header := bearerHeader // a path of no dialect belongs to the provider's own API
-	for _, d := range u.doors {
-		if d.keyHeader != bearerHeader {
-			header = d.keyHeader
+	return [3][]byte{c.body.bytes()}
+}
+
+// shortestKey is the length below which a key is a placeholder that any value might hold.
+const shortestKey = 12
+
+func (r *rewrite) withholds(name string, values []string) bool {
+	return r.withheld != nil && (r.withheld(name) || len(r.callersKey) >= shortestKey &&
+		slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, r.callersKey) }))
+}
+
+func (r *rewrite) url(u *url.URL) *url.URL {
+	if len(r.query) == 0 && (u.RawQuery == "" || r.withheld == nil && !r.dropVersion) {
+		return u
+	}
+	query := u.Query()
+	for name, values := range query {
+		if r.withholds(name, values) || r.dropVersion && name == "api-version" {
+			delete(query, name)
 		}
 	}
-	return header
+	for name, value := range r.query {
+		query.Set(name, value)
+	}
+	address := *u
+	address.RawQuery = query.Encode()
+	return &address
 }
 
-func (c *call) onDeployment() bool {
-	return c.endpoint.Model != "" && strings.Contains(c.endpoint.Prefix, azureDeployments)
+func (r *rewrite) header(sent http.Header) http.Header {
+	h := make(http.Header, len(sent)+len(r.headers)+1)
+	for name, values := range sent {
+		if !r.withholds(name, values) {
+			h[name] = slices.Clip(values)
+		}
+	}
+	if r.decode {
+		delete(h, "Accept-Encoding")
+	}
+	for name, value := range r.headers {
+		h[name] = []string{value}
+	}
+	if r.key != nil {
+		h[r.keyHeader] = r.key.valueFor(r.keyHeader)
+	}
+	return h
 }
 
-// address returns a lane's URL, and whether it is one of Azure's that names a deployment.
-func (c *call) address(l *lane) (_ *url.URL, deployment bool) {
-	door := l.upstream.doors[c.endpoint.Dialect]
-	prefix := door.url.EscapedPath()
-	switch root, azure := strings.CutSuffix(prefix, "/openai/v1"); {
-	case strings.Contains(prefix, azureDeployments):
-		deployment = true
-	case !c.onDeployment():
-	case azure && door.keyHeader != bearerHeader:
-		prefix, deployment = root+"/openai"+azureDeployments+url.PathEscape(l.model), true
-	case c.addresses(l):
-		root, _, _ = strings.Cut(c.endpoint.Prefix, azureDeployments)
-		prefix, deployment = root+azureDeployments+url.PathEscape(l.model), true
+// keyHeader returns where u takes the key for a dialect.
+func (u *upstream) keyHeader(dialect wire.Dialect) string {
+	if d, ok := u.doors[dialect]; ok {
+		return d.keyHeader
 	}
-
-	path := c.endpoint.Path
-	if l.model != c.facts.Model {
-		path = c.endpoint.PathFor(l.model)
+	// A path of no dialect belongs to the provider's own API.
+	for _, own := range [...]wire.Dialect{wire.Anthropic, wire.Gemini, wire.OpenAI, wire.Responses, wire.Ollama} {
+		if d, ok := u.doors[own]; ok && d.keyHeader != bearerHeader {
+			return d.keyHeader
+		}
 	}
-	if c.addresses(l) && prefix == c.endpoint.Prefix && path == c.endpoint.Path {
-		return c.req.URL, deployment
-	}
-	address := &url.URL{Scheme: door.url.Scheme, Host: door.url.Host, Path: prefix + path, RawQuery: c.req.URL.RawQuery}
-	if strings.Contains(address.Path, "%") {
-		address.RawPath = address.Path
-		address.Path, _ = url.PathUnescape(address.RawPath) // both parts came from url's own escaping
-	}
-	return address, deployment
+	return bearerHeader
 }

@@ -50,15 +50,18 @@ func sendOnce(out *http.Request, cancel context.CancelCauseFunc) *http.Request {
 	}
 
 	// HTTP/2 replays any such request, but looks at the context before it writes.
-	var wrote atomic.Bool
+	// The host tells a replay from a transport's own call for a token.
+	var asked, wrote atomic.Value
+	asked.Store("")
 	return out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
+		GetConn: func(host string) { asked.Store(host) },
 		WroteHeaderField: func(name string, _ []string) {
 			if name == ":method" {
-				wrote.Store(true)
+				wrote.Store(asked.Load())
 			}
 		},
 		GotConn: func(httptrace.GotConnInfo) {
-			if wrote.Load() {
+			if wrote.Load() == asked.Load() {
 				cancel(errReplay)
 			}
 		},

@@ -58,6 +58,7 @@ func (c *call) failed(x *exchange, attempts int, f *classify.Failure) (*http.Res
 	var resp *http.Response
 	switch {
 	case c.req.Context().Err() != nil, c.plan.Kind != loop.LLM && !answered:
+		c.expectResend(nil, f)
 		return nil, f
 	case c.plan.Kind != loop.LLM:
 		resp = x.resp
@@ -72,6 +73,7 @@ func (c *call) failed(x *exchange, attempts int, f *classify.Failure) (*http.Res
 	}
 	c.sign(resp, x, attempts)
 	c.annotate(resp, f)
+	c.expectResend(resp, f)
 	return resp, nil
 }
 
@@ -102,10 +104,7 @@ func (c *call) annotate(resp *http.Response, f *classify.Failure) {
 	if wait := f.RetryAfter(); wait > 0 && !f.Stopped() && h["Retry-After"] == nil {
 		h.Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
 	}
-	// We never retry an unsafe call, so the SDK may if it is proved not to have run.
-	if c.plan.Safety == resilience.Unsafe && f.Outcome() == classify.OutcomeNotExecuted && !f.Stopped() && len(c.lanes) > 0 {
-		c.allowResend()
-	} else {
+	if !c.resendable(f) {
 		h.Set(shouldRetryHeader, "false")
 	}
 }
@@ -126,6 +125,7 @@ func (x *exchange) relay(f *classify.Failure) *http.Response {
 	if x.clipped { // half a secret at the cut would not be recognised
 		body = body[:bytes.LastIndexAny(body, " \t\r\n\",<>")+1]
 	}
+	resp.Header = resp.Header.Clone() // a transport beneath us may share its values between replies
 	for _, values := range resp.Header {
 		for i, value := range values {
 			values[i] = classifier.Redact(value)
@@ -157,5 +157,6 @@ func (c *call) explain(f *classify.Failure, status int, message string) *http.Re
 func setBody(resp *http.Response, body string) {
 	resp.Status = strconv.Itoa(resp.StatusCode) + " " + http.StatusText(resp.StatusCode)
 	resp.Body, resp.ContentLength, resp.TransferEncoding = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
+	resp.Trailer = nil
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 }

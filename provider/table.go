@@ -28,6 +28,7 @@ type table struct {
 	policy   resilience.Policy
 	affinity Affinity
 	secrets  []string
+	hedges   bool                            // some policy does
 	others   *intern.Table[origin, upstream] // origins that no provider has
 }
 
@@ -37,6 +38,7 @@ type upstream struct {
 	group       *loop.Group
 	classifier  *classify.Classifier
 	credentials []*credential
+	funded      bool // the config gives it a credential of some kind
 }
 
 func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
@@ -47,7 +49,7 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 	t := &table{
 		providers: map[string]*upstream{}, byOrigin: map[origin][]*upstream{},
 		routes: map[string]*route{}, routed: map[targetID]*target{},
-		policy:   cfg.Policy,
+		policy: cfg.Policy, hedges: cfg.Policy.HedgeAfter > 0,
 		affinity: Affinity{cmp.Or(cfg.Affinity.Header, "Backstop-Session"), cmp.Or(cfg.Affinity.TTL, time.Hour)},
 		others:   new(intern.Table[origin, upstream]),
 	}
@@ -58,6 +60,7 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 	}
 	for _, r := range all {
 		t.secrets = append(t.secrets, r.secrets()...)
+		t.hedges = t.hedges || r.Policy.HedgeAfter > 0
 	}
 	for name, r := range sorted(all) {
 		u, err := t.newUpstream(r, old.providers[name])
@@ -82,7 +85,7 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 // newUpstream takes over the health and the refreshed keys of old, if that is
 // the same provider.
 func (t *table) newUpstream(r *resolved, old *upstream) (*upstream, error) {
-	u := &upstream{resolved: r}
+	u := &upstream{resolved: r, funded: r.Transport != nil || len(r.secrets()) > 0}
 	if old != nil && reflect.DeepEqual(old.doors, r.doors) && reflect.DeepEqual(old.Policy, r.Policy) {
 		u.group = old.group
 	} else {
@@ -190,7 +193,7 @@ func (l *lane) choice() loop.Choice {
 	switch {
 	case l.key == nil && l.Key() != "":
 		c.Payer = loop.Caller
-	case (l.key != nil || l.upstream.Transport != nil) && (l.step == nil || !l.step.LendKey):
+	case l.upstream.funded && (l.step == nil || !l.step.LendKey):
 		c.Payer = loop.Operator
 	}
 	if l.step != nil {

@@ -76,12 +76,13 @@ func (r *recentTargets) find(id targetID) *target {
 	return t
 }
 
-func (r *recentTargets) get(id targetID, create func() *target) *target {
+func (r *recentTargets) get(id targetID, create func(targetID) *target) *target {
 	targets := r.lock()
 	defer r.mu.Unlock()
 	t, ok := targets.Get(id)
 	if !ok {
-		t = create()
+		id.model = strings.Clone(id.model) // it may be a slice of a long URL
+		t = create(id)
 		targets.Add(id, t)
 	}
 	return t

@@ -1,0 +1,40 @@
+package provider
+
+import (
+	"net/http"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/wire"
+)
+
+// A journey is what earlier hops say of a request. [http.Client] follows
+// redirects above us, so each hop is a call of its own.
+type journey struct {
+	diverted bool // another origin sent it here, so no configured key is added
+	strayed  bool // it began as an LLM call elsewhere, whose credentials it still carries
+	written  bool // it began as a write, which a redirect to a GET says was carried out
+}
+
+func (t *table) journeyOf(req *http.Request, here origin) (j journey) {
+	first, away := req, false
+	for first.Response != nil && first.Response.Request != nil {
+		first = first.Response.Request
+		from := originOf(first.URL)
+		away = from != here && (from.host != here.host || from.secure) // a move up to https is not away
+		j.diverted = j.diverted || away
+	}
+	if first != req {
+		e := wire.Parse(method(first), first.URL.EscapedPath())
+		j.strayed = away && t.isLLM(first, originOf(first.URL), e)
+		j.written = e.Effect && method(first) != method(req)
+	}
+	return j
+}
+
+// settle returns f as the failure of the whole journey, not of its last hop.
+func (j journey) settle(f *classify.Failure) *classify.Failure {
+	if !j.written {
+		return f
+	}
+	return f.With(f.Detail(), classify.OutcomeUnknown, f.Attempts())
+}
