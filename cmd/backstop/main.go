@@ -24,12 +24,17 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "backstop",
 		Short:         "Keep LLM and tool calls working when providers fail",
+		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		serveCommand(),
+		versionCommand(),
 		callsCommand(),
+		demoCommand(),
 		classifyCommand(),
+		mcpCommand(),
 	)
 	return root
 }

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/backstop/backstop/internal/server"
+)
+
+const (
+	defaultFile    = "backstop.yaml"
+	defaultAddress = "127.0.0.1:8484"
+)
+
+func serveCommand() *cobra.Command {
+	var file, address, level, format string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the proxy for programs in any language",
+		Long: `Serve the OpenAI, Anthropic, Gemini and Ollama APIs at their usual paths, with
+retries and failover. Point an SDK's base URL here, and name a route or
+provider/model as the model. The status page is at /status/.
+
+With no config file, providers come from their usual key variables, such as
+OPENAI_API_KEY. Any address but loopback needs client keys, from the file or
+BACKSTOP_CLIENT_KEYS.
+
+The file is reloaded when it changes and on SIGHUP. SIGTERM or Ctrl-C lets open
+calls finish; a second one ends them.`,
+		Example: `  backstop serve
+  backstop serve --config /etc/backstop.yaml --listen :8484 --log-format json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			logger, err := serverLogger(cmd.ErrOrStderr(), level, format)
+			if err != nil {
+				return usageError{err}
+			}
+			if _, _, err := net.SplitHostPort(address); err != nil {
+				return usageError{fmt.Errorf("--listen: want a host and a port, such as %s", defaultAddress)}
+			}
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
+			defer signal.Stop(hangups)
+			cfg, err := serverConfig(file, cmd.Flags().Changed("config"))
+			if err != nil {
+				return err
+			}
+
+			slog.SetDefault(logger) // OpenTelemetry reports there
+			defer runtime.KeepAlive(paceCollector())
+			listener, err := net.Listen("tcp", address)
+			if err != nil {
+				return err
+			}
+			s, err := server.New(cmd.Context(), listener, cfg, server.Options{Logger: logger})
+			if err != nil {
+				return err
+			}
+			go s.Watch(cmd.Context(), hangups)
+			return s.Serve(cmd.Context())
+		},
+	}
+	cmd.Flags().StringVarP(&file, "config", "c", defaultFile, "the config `file`")
+	cmd.Flags().StringVarP(&address, "listen", "l", defaultAddress, "the `address` to listen on")
+	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	cmd.Flags().StringVar(&format, "log-format", "text", "text or json")
+	return cmd
+}
+
+// serverConfig loads a file. Only one that was not named may be missing, and
+// then the environment stands in for it.
+func serverConfig(file string, named bool) (server.Config, error) {
+	if _, err := os.Lstat(file); named || !errors.Is(err, fs.ErrNotExist) {
+		return server.Load(file)
+	}
+	cfg, err := server.FromEnv()
+	if err == nil && len(cfg.Provider.Providers) == 0 {
+		err = fmt.Errorf("there is no %s here and no provider's key in the environment: run 'backstop init', or set a variable such as OPENAI_API_KEY", file)
+	}
+	return cfg, err
+}
+
+func serverLogger(w io.Writer, level, format string) (*slog.Logger, error) {
+	var least slog.Level
+	if least.UnmarshalText([]byte(level)) != nil {
+		return nil, fmt.Errorf("--log-level: want debug, info, warn or error, not %q", level)
+	}
+	switch options := (&slog.HandlerOptions{Level: least}); format {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format: want text or json, not %q", format)
+}
+
+// paceCollector lets the heap grow by 24 MiB and half of what is live between
+// collections, unless GOGC says otherwise. By default a proxy's small heap is
+// collected many times a second, and a large one doubles. The slice it returns
+// only counts as live: it is never touched, so it takes no memory.
+func paceCollector() []byte {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	debug.SetGCPercent(50)
+	return make([]byte, 48<<20)
+}

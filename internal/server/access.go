@@ -1,0 +1,119 @@
+package server
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+// keyHeaders are where the dialects' SDKs send a key.
+var keyHeaders = [...]string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"}
+
+// A keyring holds digests, so that a comparison does not show even a key's length.
+type keyring [][sha256.Size]byte
+
+func newKeyring(keys ...string) (ring keyring) {
+	for _, key := range keys {
+		if key != "" {
+			ring = append(ring, sha256.Sum256([]byte(key)))
+		}
+	}
+	return ring
+}
+
+func (ring keyring) has(key string) bool {
+	digest, found := sha256.Sum256([]byte(key)), 0
+	for i := range ring {
+		found |= subtle.ConstantTimeCompare(digest[:], ring[i][:])
+	}
+	return found == 1
+}
+
+// inHeader reports whether a header carries one of the keys.
+func (ring keyring) inHeader(h http.Header) bool {
+	for _, name := range keyHeaders {
+		if values := h[name]; len(values) > 0 {
+			key := values[0]
+			if scheme, token, ok := strings.Cut(key, " "); ok && strings.EqualFold(scheme, "Bearer") {
+				key = strings.TrimSpace(token)
+			}
+			if ring.has(key) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checkClient admits a request for a model.
+func (st *state) checkClient(r *http.Request) *refusal {
+	// Even a GET reaches a provider with our key, so no method counts as safe.
+	if refused := cmp.Or(st.checkHost(r), checkOrigin(r, http.MethodPost)); refused != nil {
+		return refused
+	}
+	if len(st.clients) > 0 && !st.clients.inHeader(r.Header) && !st.clients.has(r.URL.Query().Get("key")) {
+		return errClientKey
+	}
+	return nil
+}
+
+// checkAdmin admits a request for the status page. The page's own files hold
+// no data, and must load so that it can ask for the key.
+func (st *state) checkAdmin(r *http.Request) *refusal {
+	switch refused := cmp.Or(st.checkHost(r), checkOrigin(r, r.Method)); {
+	case refused != nil:
+		return refused
+	case len(st.admin) == 0 && len(st.clients) > 0:
+		return errNoAdminKey
+	case len(st.admin) > 0 && !isAsset(r) && !st.admin.inHeader(r.Header):
+		return errAdminKey
+	}
+	return nil
+}
+
+func isAsset(r *http.Request) bool {
+	name := strings.TrimPrefix(r.URL.Path, statusPath)
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && name != "api" && !strings.Contains(name, "/")
+}
+
+// checkMetrics takes either kind of key, so that a scraper need not hold the
+// one that can drain a target.
+func (st *state) checkMetrics(r *http.Request) *refusal {
+	if len(st.clients) > 0 && !st.clients.inHeader(r.Header) && !st.admin.inHeader(r.Header) {
+		return errClientKey
+	}
+	return st.checkHost(r)
+}
+
+// checkHost stops a page whose own name has been pointed at this machine (DNS
+// rebinding). Client keys stop it too, and allow any name.
+func (st *state) checkHost(r *http.Request) *refusal {
+	if len(st.clients) > 0 {
+		return nil
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if strings.EqualFold(strings.TrimSuffix(host, "."), "localhost") {
+		return nil
+	}
+	if ip, err := netip.ParseAddr(host); err == nil && ip.IsLoopback() {
+		return nil
+	}
+	return errHost
+}
+
+var crossOrigin http.CrossOriginProtection
+
+// checkOrigin stops what a browser sends for another site's page.
+func checkOrigin(r *http.Request, method string) *refusal {
+	if r.Header["Origin"] == nil && r.Header["Sec-Fetch-Site"] == nil {
+		return nil
+	}
+	if crossOrigin.Check(&http.Request{Method: method, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {
+		return errOrigin
+	}
+	return nil
+}

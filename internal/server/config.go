@@ -1,0 +1,169 @@
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/backstop/backstop/internal/configfile"
+	"github.com/backstop/backstop/internal/fault"
+	"github.com/backstop/backstop/provider"
+)
+
+// The variables that hold the server's keys when its file gives none.
+const (
+	clientKeysVar = "BACKSTOP_CLIENT_KEYS"
+	adminKeyVar   = "BACKSTOP_ADMIN_KEY"
+)
+
+// A Config is everything that a config file says. Only Provider is required.
+type Config struct {
+	Provider provider.Config
+	Server   Settings
+
+	path string // of the file, if there is one
+	text []byte // that it held
+}
+
+// Settings are the config file's server section.
+type Settings struct {
+	// ClientKeys are the keys that callers must present. With none, the server
+	// listens on loopback only.
+	ClientKeys []string `yaml:"client_keys"`
+
+	// AdminKey opens the status page, which stays shut if there are ClientKeys
+	// and no AdminKey.
+	AdminKey string `yaml:"admin_key"`
+
+	// Drain is how long open calls may go on after the server is told to stop.
+	// The default, 10 min, outlasts an attempt.
+	Drain time.Duration `yaml:"drain,omitempty"`
+
+	// TLSCert and TLSKey name PEM files. With them the server speaks HTTPS.
+	TLSCert string `yaml:"tls_cert"`
+	TLSKey  string `yaml:"tls_key"`
+}
+
+// Load reads and validates every section of a config file. It opens nothing
+// that the file names but a TLS certificate.
+func Load(path string) (Config, error) {
+	text, err := read(path)
+	if err != nil {
+		return Config{}, err
+	}
+	return parse(path, text)
+}
+
+// FromEnv returns the Config of a server that has no file.
+func FromEnv() (Config, error) {
+	cfg := Config{Provider: provider.FromEnv()}
+	return cfg, cfg.Server.complete("")
+}
+
+func read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, configfile.MaxSize+1))
+}
+
+func parse(path string, text []byte) (Config, error) {
+	cfg := Config{path: path, text: text}
+	f, err := configfile.Parse(path, text)
+	if err != nil {
+		return Config{}, err
+	}
+	cfg.Provider, err = configfile.Decode(f, func(c provider.Config) error {
+		_, err := c.Describe()
+		return err
+	})
+	if err != nil {
+		return Config{}, err
+	}
+	own, err := configfile.Decode[struct {
+		Server Settings `yaml:"server"`
+	}](f, nil)
+	if err != nil {
+		return Config{}, err
+	}
+	cfg.Server = own.Server
+	if err := cfg.Server.complete(filepath.Dir(path)); errors.As(err, new(*fault.FieldError)) {
+		return Config{}, f.Locate(err, "server")
+	} else if err != nil {
+		return Config{}, err
+	}
+	return cfg, nil
+}
+
+// complete takes missing keys from the environment, makes paths relative to
+// dir, and validates the result.
+func (s *Settings) complete(dir string) error {
+	if s.ClientKeys != nil && len(s.ClientKeys) == 0 {
+		return fault.Require(false, "client_keys", "is empty, which would let everyone in; list a key or remove it")
+	}
+	for i, key := range s.ClientKeys {
+		if s.ClientKeys[i] = strings.TrimSpace(key); !isKey(s.ClientKeys[i]) {
+			return fault.Require(false, "client_keys."+strconv.Itoa(i), badKey)
+		}
+	}
+	if given := s.AdminKey; given != "" {
+		if s.AdminKey = strings.TrimSpace(given); !isKey(s.AdminKey) {
+			return fault.Require(false, "admin_key", badKey)
+		}
+	}
+	if list, set := os.LookupEnv(clientKeysVar); set && s.ClientKeys == nil {
+		for key := range strings.SplitSeq(list, ",") {
+			if key = strings.TrimSpace(key); !isKey(key) {
+				return fmt.Errorf("a key in %s %s", clientKeysVar, badKey)
+			}
+			s.ClientKeys = append(s.ClientKeys, key)
+		}
+	}
+	if key, set := os.LookupEnv(adminKeyVar); set && s.AdminKey == "" {
+		if s.AdminKey = strings.TrimSpace(key); !isKey(s.AdminKey) {
+			return fmt.Errorf("%s %s", adminKeyVar, badKey)
+		}
+	}
+	for _, path := range []*string{&s.TLSCert, &s.TLSKey} {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(dir, *path)
+		}
+	}
+	_, err := s.certificate()
+	return cmp.Or(err,
+		fault.Require(!slices.Contains(s.ClientKeys, s.AdminKey), "admin_key", "is also a client key; give the status page a key of its own"),
+		fault.NotNegative(s.Drain, "drain"))
+}
+
+const badKey = "is blank, or holds a space, a comma or a character that is not ASCII"
+
+func isKey(key string) bool {
+	return key != "" && !strings.ContainsFunc(key, func(c rune) bool { return c <= ' ' || c > '~' || c == ',' })
+}
+
+// certificate returns nil if TLS is off.
+func (s *Settings) certificate() (*tls.Certificate, error) {
+	switch {
+	case s.TLSCert == "" && s.TLSKey == "":
+		return nil, nil
+	case s.TLSCert == "" || s.TLSKey == "":
+		return nil, fault.Require(false, "tls_cert", "tls_cert and tls_key go together; give both or neither")
+	case strings.Contains(s.TLSCert+s.TLSKey, "-----BEGIN"): // the error below would quote it
+		return nil, fault.Require(false, "tls_key", "tls_cert and tls_key are the names of PEM files, not their contents")
+	}
+	cert, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+	if err != nil {
+		return nil, fault.Require(false, "tls_cert", "cannot be loaded with its key: "+err.Error())
+	}
+	return &cert, nil
+}

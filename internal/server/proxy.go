@@ -1,0 +1,186 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/problem"
+	"github.com/backstop/backstop/internal/wire"
+)
+
+// An exchange is one request on its way through the transport.
+type exchange struct {
+	w        http.ResponseWriter
+	control  *http.ResponseController
+	endpoint wire.Endpoint
+	url      url.URL
+	body     pacedBody
+}
+
+func (s *Server) proxy(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{w: w, control: http.NewResponseController(w), endpoint: wire.Parse(r.Method, r.URL.EscapedPath())}
+	x.url = url.URL{Scheme: wire.Unaddressed, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: withoutKeys(r.URL.RawQuery)}
+	out := (&http.Request{
+		Method: r.Method, URL: &x.url, Header: s.outgoing(r.Header), Body: r.Body, ContentLength: r.ContentLength,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+	}).WithContext(traced(r))
+	if x.endpoint.Inference && r.Body != http.NoBody { // the transport reads only these on this goroutine
+		x.body = pacedBody{source: r.Body, control: x.control}
+		out.Body = &x.body
+	}
+
+	resp, err := s.transport.RoundTrip(out)
+	if err == nil {
+		defer resp.Body.Close()
+		x.relay(resp)
+		return
+	}
+	x.allowWrite()
+	switch {
+	case errors.Is(x.body.err, os.ErrDeadlineExceeded):
+		errSlowBody.ServeHTTP(w, r)
+	case x.body.err != nil:
+		errBrokenBody.ServeHTTP(w, r)
+	default: // the client has left, or the drain has run out
+		f := classify.Error(err)
+		p := problem.Of(x.endpoint.Dialect, f)
+		if s.draining.Load() && !f.Stopped() {
+			p.Status, p.Message = http.StatusServiceUnavailable, "The server stopped before the call had ended."
+		}
+		writeProblem(w, x.endpoint.Dialect, f.Class(), p)
+	}
+}
+
+// traced returns r's context, in the caller's trace if it names one.
+func traced(r *http.Request) context.Context {
+	if r.Header["Traceparent"] == nil {
+		return r.Context()
+	}
+	return propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+}
+
+// A wholeBody is a reply that has all arrived.
+type wholeBody interface {
+	io.WriterTo
+	Len() int
+}
+
+// relay sends resp to the client. A reply that breaks never looks whole.
+func (x *exchange) relay(resp *http.Response) {
+	header := x.w.Header()
+	copyReplyHeader(header, resp.Header)
+	if whole, ok := resp.Body.(wholeBody); ok {
+		if header["Content-Length"] == nil {
+			header["Content-Length"] = []string{strconv.Itoa(whole.Len())}
+		}
+		x.w.WriteHeader(resp.StatusCode)
+		_, _ = whole.WriteTo(x) // net/http closes the connection after a short body
+		return
+	}
+
+	x.w.WriteHeader(resp.StatusCode)
+	err := x.copy(resp)
+	x.allowWrite()
+	if err == nil {
+		return
+	}
+	if f, ok := errors.AsType[*classify.Failure](err); ok && wire.IsStream(header.Get("Content-Type")) && header["Content-Encoding"] == nil {
+		d := x.endpoint.Dialect
+		if x.send(wire.ErrorFrames(d, problem.Of(d, f))) == nil && x.endpoint.Framed {
+			x.allowWrite()
+			return
+		}
+	}
+	panic(http.ErrAbortHandler)
+}
+
+// Every open stream holds a buffer, and frames are small.
+var frameBuffers = sync.Pool{New: func() any { return new([4 << 10]byte) }}
+
+// copy passes on a body that may still be arriving, flushing once for each read.
+func (x *exchange) copy(resp *http.Response) error {
+	buffer := frameBuffers.Get().(*[4 << 10]byte)
+	defer frameBuffers.Put(buffer)
+	if resp.ContentLength >= 0 && resp.ContentLength <= int64(len(buffer)) {
+		_, err := io.CopyBuffer(x, resp.Body, buffer[:]) // an error, which can share a packet with its headers
+		return err
+	}
+	if err := x.send(nil); err != nil {
+		return err
+	}
+	for {
+		n, err := resp.Body.Read(buffer[:])
+		if n > 0 {
+			if err := x.send(buffer[:n]); err != nil {
+				return err
+			}
+		}
+		if err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// send writes p at once. No deadline runs between sends, since HTTP/2 would
+// end a stream that is only waiting for its provider.
+func (x *exchange) send(p []byte) error {
+	x.allowWrite()
+	if _, err := x.w.Write(p); err != nil {
+		return err
+	}
+	if err := x.control.Flush(); err != nil {
+		return err
+	}
+	return x.control.SetWriteDeadline(time.Time{})
+}
+
+// Write gives up on a client that has stopped reading.
+func (x *exchange) Write(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		x.allowWrite()
+		var wrote int
+		wrote, err = x.w.Write(p[n:min(n+writeStep, len(p))])
+		n += wrote
+	}
+	return n, err
+}
+
+func (x *exchange) allowWrite() {
+	_ = x.control.SetWriteDeadline(time.Now().Add(writeTimeout)) // if it fails, so does the write
+}
+
+// A pacedBody is a request's body that earns more time as it arrives.
+type pacedBody struct {
+	source  io.Reader
+	control *http.ResponseController
+	unpaid  int // bytes since the deadline last moved
+	err     error
+}
+
+func (b *pacedBody) Read(p []byte) (int, error) {
+	n, err := b.source.Read(p)
+	switch b.unpaid += n; {
+	case err == io.EOF: // net/http has lifted the deadline, and it must stay so
+	case err != nil:
+		b.err = err
+	case b.unpaid >= bodyStep:
+		b.unpaid = 0
+		_ = b.control.SetReadDeadline(time.Now().Add(bodyTimeout)) // if it fails, so does the next read
+	}
+	return n, err
+}
+
+// Close leaves the rest of the body to net/http.
+func (*pacedBody) Close() error { return nil }

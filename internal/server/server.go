@@ -1,0 +1,220 @@
+// Package server is "backstop serve": a net/http shell over [provider.Transport].
+// It decides who may call, and leaves where a call goes to the transport.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/backstop/backstop/provider"
+)
+
+// What a client is allowed. None of these limits how long an answer may take.
+const (
+	headerTimeout  = 5 * time.Second
+	bodyTimeout    = 10 * time.Second // for each bodyStep of a request
+	bodyStep       = 64 << 10
+	writeTimeout   = time.Minute // for each writeStep of a reply
+	writeStep      = 256 << 10
+	idleTimeout    = 11 * time.Minute // longer than load balancers keep theirs, so that they close first
+	maxHeaderBytes = 64 << 10
+	defaultDrain   = 10 * time.Minute
+)
+
+// Options are what a config file cannot say.
+type Options struct {
+	Logger *slog.Logger      // nil logs nothing
+	Base   http.RoundTripper // reaches the providers; nil is the network
+}
+
+// A Server serves one listener.
+type Server struct {
+	listener  net.Listener
+	logger    *slog.Logger
+	transport *provider.Transport
+	telemetry *telemetry
+	status    http.Handler
+	via       []string // how it names itself in the Via header
+
+	state     atomic.Pointer[state]
+	reloading sync.Mutex
+	draining  atomic.Bool
+}
+
+// A state is the part of a server that a reload replaces.
+type state struct {
+	Config
+	clients, admin keyring
+	certificate    *tls.Certificate
+	targets        []provider.Description
+}
+
+// New returns a server that owns listener, and closes it if it fails.
+// [Server.Serve] releases what it opens.
+func New(ctx context.Context, listener net.Listener, cfg Config, o Options) (_ *Server, err error) {
+	s := &Server{
+		listener: listener, logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		via: []string{viaPrefix + strings.ToLower(rand.Text()[:8])},
+	}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	if s.telemetry, err = newTelemetry(ctx); err != nil {
+		return nil, err
+	}
+	if o.Base == nil {
+		o.Base = upstreamTransport()
+	}
+	if s.transport, err = provider.NewTransport(provider.Config{}, o.Base); err != nil {
+		return nil, err
+	}
+	if err := s.Reload(cfg); err != nil {
+		return nil, err
+	}
+	s.status = http.NotFoundHandler()
+	return s, nil
+}
+
+// Transport returns the transport that serves every call.
+func (s *Server) Transport() *provider.Transport { return s.transport }
+
+// URL returns the server's origin.
+func (s *Server) URL() string {
+	if s.state.Load().certificate != nil {
+		return "https://" + s.listener.Addr().String()
+	}
+	return "http://" + s.listener.Addr().String()
+}
+
+// Serve serves until ctx ends, and then lets open calls finish.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.close()
+	calls, cut := context.WithCancel(context.WithoutCancel(ctx))
+	defer cut()
+	web := &http.Server{
+		Handler:           http.HandlerFunc(s.serveHTTP),
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		BaseContext: func(net.Listener) context.Context { return calls },
+		ConnState:   trackConn,
+		ErrorLog:    slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+	}
+	defer web.Close()
+
+	ended := make(chan error, 1)
+	if s.state.Load().certificate == nil {
+		go func() { ended <- web.Serve(clientListener{s.listener}) }()
+	} else {
+		web.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.state.Load().certificate, nil }}
+		go func() { ended <- web.ServeTLS(s.listener, "", "") }()
+	}
+	s.logger.Info("serving", "url", s.URL(), "status", s.URL()+statusPath)
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+
+	s.draining.Store(true)
+	drain := cmp.Or(s.state.Load().Server.Drain, defaultDrain)
+	s.logger.Info("draining", "limit", drain)
+	if within(drain, web.Shutdown) != nil {
+		s.logger.Warn("ending the calls that outlasted the drain")
+		cut()
+		_ = within(time.Second, web.Shutdown) // time to send each its error; Close takes the rest
+	}
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func (s *Server) close() {
+	_ = s.listener.Close() // net/http may have done so
+	if s.transport != nil {
+		s.transport.CloseIdleConnections()
+	}
+	if s.telemetry != nil {
+		if err := within(5*time.Second, s.telemetry.shutdown); err != nil {
+			s.logger.Warn("the last telemetry was not exported", "error", err)
+		}
+	}
+}
+
+func within(limit time.Duration, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return do(ctx)
+}
+
+const statusPath = "/status/"
+
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	st := s.state.Load()
+	page := s.page(st, r)
+	if page == nil {
+		s.proxy(w, r)
+		return
+	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // fails only on a closed connection
+	page.ServeHTTP(w, r)
+}
+
+// page returns the handler for a request that the server answers itself, or nil.
+func (s *Server) page(st *state, r *http.Request) http.Handler {
+	switch path := r.URL.Path; {
+	case path == "/readyz" && s.draining.Load():
+		return text(http.StatusServiceUnavailable, "draining")
+	case path == "/healthz", path == "/readyz":
+		return text(http.StatusOK, "ok")
+	case path == "/", path == "/status":
+		return http.RedirectHandler(statusPath, http.StatusFound)
+	case strings.HasPrefix(path, statusPath):
+		return unless(st.checkAdmin(r), s.status)
+	case path == "/metrics":
+		return unless(st.checkMetrics(r), s.telemetry.metrics)
+	}
+	if refused := st.checkClient(r); refused != nil {
+		return refused
+	}
+	if s.looped(r) {
+		return errLoop
+	}
+	return st.models(r)
+}
+
+func unless(refused *refusal, h http.Handler) http.Handler {
+	if refused != nil {
+		return refused
+	}
+	return h
+}
+
+func text(status int, line string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, line+"\n")
+	})
+}
+
+// checkExposure refuses a server that strangers could call without a key.
+func (s *Server) checkExposure(next *state) error {
+	if addr, ok := s.listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && len(next.clients) == 0 {
+		return fmt.Errorf("%s is not a loopback address, so anyone who can reach it could spend your credit: set server.client_keys or %s, or listen on 127.0.0.1",
+			addr, clientKeysVar)
+	}
+	return nil
+}
