@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"github.com/failsafe-go/failsafe-go/failsafehttp"
+	"github.com/failsafe-go/failsafe-go/timeout"
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+
+	"github.com/backstop/backstop/provider"
+	"github.com/backstop/backstop/resilience"
+)
+
+// A client gives each stage its SDK client. Stop, if not nil, ends what it started.
+type client struct {
+	name  string
+	start func(context.Context, []*stage) (stop func(), err error)
+}
+
+func clients(o options) []client {
+	return []client{
+		{"bare", each(func(s *stage) error {
+			s.connect(s.primary.URL(), pool(), option.WithMaxRetries(0))
+			return nil
+		})},
+		{"OpenAI SDK", each(func(s *stage) error {
+			s.connect(s.primary.URL(), pool(), option.WithRequestTimeout(attemptTimeout))
+			return nil
+		})},
+		{"failsafe-go", each(useFailsafe)},
+		{"LiteLLM", func(ctx context.Context, stages []*stage) (func(), error) {
+			return startLiteLLM(ctx, o.litellm, stages)
+		}},
+		{"Portkey", func(ctx context.Context, stages []*stage) (func(), error) {
+			return startPortkey(ctx, o.portkey, stages)
+		}},
+		{"backstop", each(useBackstop)},
+	}
+}
+
+func each(use func(*stage) error) func(context.Context, []*stage) (func(), error) {
+	return func(_ context.Context, stages []*stage) (_ func(), err error) {
+		for _, s := range stages {
+			err = errors.Join(err, use(s))
+		}
+		return nil, err
+	}
+}
+
+func pool() *http.Transport {
+	return &http.Transport{MaxIdleConnsPerHost: 100, IdleConnTimeout: 2 * time.Second}
+}
+
+const key = "fake-key-0123456789"
+
+func (s *stage) connect(base string, via http.RoundTripper, more ...option.RequestOption) {
+	s.client = openai.NewClient(append(more,
+		option.WithBaseURL(base+"/v1"), option.WithAPIKey(key), option.WithHTTPClient(&http.Client{Transport: via}))...)
+}
+
+// useBackstop sets only the timeouts, and leaves the SDK's own retries on.
+func useBackstop(s *stage) error {
+	route := []provider.Target{{Provider: "primary"}, {Provider: "backup"}}
+	if s.lone {
+		route = route[:1]
+	}
+	transport, err := provider.NewTransport(provider.Config{
+		Providers: map[string]provider.Provider{
+			"primary": {BaseURL: s.primary.URL(), APIKey: key},
+			"backup":  {BaseURL: s.backup.URL(), APIKey: key},
+		},
+		Routes: map[string][]provider.Target{s.model(): route},
+		Policy: resilience.Policy{Timeouts: resilience.Timeouts{Attempt: attemptTimeout, Idle: attemptTimeout}},
+	}, pool())
+	s.connect(s.primary.URL(), transport)
+	return err
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// useFailsafe puts a breaker and a timeout on the primary, and falls back to
+// the backup at once. The last provider gets retries and no breaker.
+func useFailsafe(s *stage) error {
+	failed := func(resp *http.Response, err error) bool {
+		return err != nil || resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= 500
+	}
+	limit := timeout.New[*http.Response](attemptTimeout)
+	retry := failsafehttp.NewRetryPolicyBuilder().WithBackoff(250*time.Millisecond, 8*time.Second).WithJitterFactor(0.2).ReturnLastFailure().Build()
+	last := failsafehttp.NewRoundTripper(pool(), retry, limit)
+	if s.lone {
+		s.connect(s.primary.URL(), last, option.WithMaxRetries(0))
+		return nil
+	}
+
+	circuit := circuitbreaker.NewBuilder[*http.Response]().HandleIf(failed).WithFailureThreshold(5).WithDelay(5 * time.Second).
+		WithDelayFunc(failsafehttp.DelayFunc).Build()
+	first := failsafehttp.NewRoundTripperWithExecutor(pool(), failsafe.With(circuit, limit))
+	backup, err := url.Parse(s.backup.URL())
+	s.connect(s.primary.URL(), roundTripper(func(req *http.Request) (*http.Response, error) {
+		resp, err := first.RoundTrip(req)
+		if !failed(resp, err) {
+			return resp, nil
+		} else if err == nil {
+			resp.Body.Close()
+		}
+		req = req.Clone(req.Context())
+		req.URL.Host, req.Host = backup.Host, ""
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+		return last.RoundTrip(req)
+	}), option.WithMaxRetries(0))
+	return err
+}

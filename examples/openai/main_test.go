@@ -1,0 +1,8 @@
+package main
+
+func Example() {
+	main()
+	// Output:
+	// backup says hello
+	// local/qwen3 answered on attempt 3
+}

@@ -1,0 +1,33 @@
+package demo
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestDemoCountsWhatEachClientGot(t *testing.T) {
+	var out strings.Builder
+	if err := Run(t.Context(), &out); err != nil {
+		t.Fatal(err)
+	}
+	text := regexp.MustCompile(`  +`).ReplaceAllString(out.String(), " | ")
+	for _, want := range []string{
+		"outage | 6 failed | 18 times | 6 answered | 5 times",
+		"rate limit | 3 failed | 9 times | 3 answered | 1 time",
+		"spent quota | 3 failed | 9 times | 3 answered | 1 time",
+		"overflow | 1 failed | 1 time | 1 answered | 1 time",
+		"broken stream | 3 cut with no error | 3 times | 1 answered, 2 failed | 4 times",
+		"dropped payment: the payment ran 3 times with the bare client, and 1 time with backstop.",
+		"reconciled tool: the payment ran 2 times with the bare client, and 1 time with backstop.",
+		"primary/small transient → skip (circuit_open)",
+		"└─ attempt",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the demo does not say %q", want)
+		}
+	}
+	if t.Failed() {
+		t.Log(out.String())
+	}
+}
