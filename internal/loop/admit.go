@@ -6,6 +6,7 @@ import (
 
 	"github.com/backstop/backstop/breaker"
 	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/limit"
 )
 
 // A round is what came of offering a call to every choice, when none took it.
@@ -61,7 +62,7 @@ func (c *call) pick(last breaker.Need, r *round) *Attempt {
 			i -= len(choices)
 		}
 		if reason := c.exclusion(i); reason != "" {
-			c.skip(i, nil, reason, 0)
+			c.skip(i, &denial{reason: reason})
 			continue
 		}
 		t, need := choices[i].Target, last
@@ -128,7 +129,7 @@ func (c *call) deny(i int, d *denial) {
 			}
 		}
 	}
-	c.skip(i, d.cause, d.reason, d.wait)
+	c.skip(i, d)
 }
 
 // enter takes everything that an attempt on the choice at i needs, waiting up
@@ -147,12 +148,13 @@ func (c *call) enter(i int, need breaker.Need, patience time.Duration, d *denial
 		}
 	}
 
-	a := &Attempt{Index: i, parent: c.ctx, outer: c.outer, target: t, timeout: t.group.Timeout}
-	if c.budget != nil && !c.budget.reserve(c.plan, choice.Price, &a.more().reserved) {
+	a := newAttempt(c.limited(t) || c.budget != nil || c.tracer != nil || t.group.Timeout > 0)
+	a.Index, a.parent, a.outer, a.target, a.timeout = i, c.ctx, c.outer, t, t.group.Timeout
+	if c.budget != nil && !c.budget.reserve(c.plan, choice.Price, &a.reserved) {
 		*d = denial{cause: errRunBudget, reason: reasonRunBudget}
 		return nil
 	}
-	if !c.acquire(a, need, min(patience, c.remaining()), d) {
+	if !c.acquire(a, need, patience, d) {
 		c.refund(a)
 		return nil
 	}
@@ -171,26 +173,34 @@ func (c *call) enter(i int, need breaker.Need, patience time.Duration, d *denial
 	return a
 }
 
+// limited reports whether t has rate limits, or may learn some from a reply.
+func (c *call) limited(t *Target) bool {
+	return c.plan.Kind.request() || t.group.Limits != limit.Settings{}
+}
+
 // acquire takes a's slot under the rate limits, its slot under the cap, and
 // last its lease, since a hold may begin while it waits for the others.
 func (c *call) acquire(a *Attempt, need breaker.Need, patience time.Duration, d *denial) (ok bool) {
 	t := a.target
 	var wait time.Duration
-	if a.reservation, wait, ok = t.limiter.Reserve(c.plan.Tokens+c.plan.MaxTokens, patience); !ok {
-		*d = denial{cause: errRateLimit, reason: reasonRateLimit, wait: wait}
-		return false
+	if c.limited(t) {
+		if a.reservation, wait, ok = t.limiter.Reserve(c.plan.Tokens+c.plan.MaxTokens, min(patience, c.remaining())); !ok {
+			*d = denial{cause: errRateLimit, reason: reasonRateLimit, wait: wait}
+			return false
+		}
 	}
 	if wait > 0 {
 		c.noteWait(t, reasonRateLimit, wait)
-		c.sleep(wait)
+		if c.sleep(wait); c.ctx.Err() != nil {
+			return false
+		}
 	}
-	if wait > 0 && c.ctx.Err() != nil || !t.bulkhead.enter(c.ctx, patience-wait) {
-		a.reservation.Cancel()
+	// Nobody knows when a slot will come free, so the queue gets only half of the time left.
+	if t.bulkhead != nil && !t.bulkhead.enter(c.ctx, min(patience-wait, c.remaining()/2)) {
 		*d = denial{cause: errConcurrency, reason: reasonConcurrency}
 		return false
 	}
 	if a.lease, ok = t.health.Allow(need); !ok {
-		a.reservation.Cancel()
 		t.bulkhead.leave()
 		*d = t.denial(t.health.State(need))
 	}
@@ -200,13 +210,16 @@ func (c *call) acquire(a *Attempt, need breaker.Need, patience time.Duration, d 
 // withdraw gives back what an attempt took, when it will not be made after all.
 func (c *call) withdraw(a *Attempt) {
 	a.lease.Release()
-	a.reservation.Cancel()
 	a.vacate()
 	c.refund(a)
 	c.forget(a)
 }
 
+// refund gives back what a reserved under the rate limits and the run's budget.
 func (c *call) refund(a *Attempt) {
+	if a.extra != nil {
+		a.reservation.Cancel()
+	}
 	if c.budget != nil {
 		c.budget.settle(a.reserved, spending{})
 	}

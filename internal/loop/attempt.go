@@ -24,29 +24,44 @@ type Attempt struct {
 	outer  *Attempt // the attempt that this call runs inside, if any
 	target *Target
 
-	lease       breaker.Lease
-	reservation limit.Reservation
-	timeout     time.Duration
-	vacated     bool // its slot under the cap has been given back
-	*extra           // nil unless traced, metered, budgeted or described by Do
+	lease   breaker.Lease
+	timeout time.Duration
+	*extra  // nil for a function with no limit, budget, span or goroutine
 
+	vacated bool // its slot under the cap has been given back
+
+	// The rest is shared with the code inside the attempt, under mu.
+	ended     bool
+	abandoned bool // it may start no more effects
 	mu        sync.Mutex
 	live      context.Context // made on first use
 	cancel    context.CancelCauseFunc
-	ended     bool
-	abandoned bool    // it may start no more effects
 	inside    *inside // nil until something inside reports
 }
 
 // extra is the part of an attempt that most function calls never need.
 type extra struct {
-	reply    Reply
-	span     trace.Span
-	reserved spending
-	race     *race        // set if it runs on a goroutine of its own
-	progress atomic.Int32 // of that goroutine
-	kept     bool
-	rest     *call // the call, when it outlives Run
+	reply       Reply
+	reservation limit.Reservation
+	span        trace.Span
+	reserved    spending
+	race        *race        // set if it runs on a goroutine of its own
+	progress    atomic.Int32 // of that goroutine
+	kept        bool
+	rest        *call // the call, when it outlives Run
+}
+
+// newAttempt returns an attempt, with its extra if that is sure to be needed.
+func newAttempt(full bool) *Attempt {
+	if !full {
+		return new(Attempt)
+	}
+	both := &struct {
+		Attempt
+		more extra
+	}{more: extra{reply: unreported}}
+	both.extra = &both.more
+	return &both.Attempt
 }
 
 func (a *Attempt) more() *extra {
@@ -94,7 +109,7 @@ func (a *Attempt) Timeout() time.Duration { return a.timeout }
 func (a *Attempt) Elapsed() time.Duration { return a.lease.Elapsed() }
 
 // Learn passes a reply's rate-limit headers to the target's limiter.
-func (a *Attempt) Learn(h http.Header) { a.reservation.Learn(h) }
+func (a *Attempt) Learn(h http.Header) { a.more().reservation.Learn(h) }
 
 // Keep makes a successful attempt hold its context and its slots after Run has
 // returned, until Finish. It is for a body that is still to be read.

@@ -9,7 +9,6 @@ import (
 )
 
 // A bulkhead caps concurrent calls, and the calls that wait for a slot.
-// A nil one lets every call in.
 type bulkhead struct {
 	slots           failsafe.Bulkhead[struct{}]
 	queue           int64
@@ -21,9 +20,6 @@ func newBulkhead(slots, queue int) *bulkhead {
 }
 
 func (b *bulkhead) enter(ctx context.Context, patience time.Duration) bool {
-	if b == nil {
-		return true
-	}
 	if !b.slots.TryAcquirePermit() {
 		defer b.queued.Add(-1)
 		if b.queued.Add(1) > b.queue || patience <= 0 || b.slots.AcquirePermitWithMaxWait(ctx, patience) != nil {
@@ -34,6 +30,7 @@ func (b *bulkhead) enter(ctx context.Context, patience time.Duration) bool {
 	return true
 }
 
+// leave frees a slot. A nil bulkhead has none to free.
 func (b *bulkhead) leave() {
 	if b != nil {
 		b.running.Add(-1)

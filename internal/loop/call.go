@@ -145,7 +145,9 @@ func (c *call) refuseHandover(a *Attempt, err error) {
 // fail ends the call and returns its terminal failure.
 func (c *call) fail() *classify.Failure {
 	for i := range c.plan.Choices {
-		c.skip(i, nil, cmp.Or(c.plan.Choices[i].Skip, c.mark(i).out, c.ending.reason), 0)
+		if m := c.mark(i); !m.noted {
+			c.skip(i, &denial{reason: cmp.Or(c.plan.Choices[i].Skip, m.out, c.ending.reason)})
+		}
 	}
 	d := c.cause.Detail()
 	if d.Stopped && c.plan.Safety == Idempotent && c.enclosed != possibleEffect {
@@ -153,7 +155,10 @@ func (c *call) fail() *classify.Failure {
 		// pending keeps the runs around us from replaying it, even if they drop the error.
 		_, _ = begin(c.outer)
 	}
-	d.Source, d.ID = cmp.Or(c.source, c.plan.Choices[0].Target).name, c.requestID()
+	d.Source, d.ID = cmp.Or(c.source, c.plan.Choices[0].Target).name, c.id
+	if c.plan.Kind.request() || trace.SpanContextFromContext(c.ctx).HasTraceID() {
+		d.ID = c.requestID() // otherwise the failure makes up its own, if it is asked
+	}
 	d.Reason, d.Spent, d.Asserted = c.ending.reason, true, false
 	d.Wait = cmp.Or(c.comeBack, d.Wait)
 	d.Stopped = d.Stopped || c.ending.decision == classify.FailClosed || c.enclosed != noEffect ||

@@ -29,7 +29,7 @@ func (c *call) conclude(a *Attempt, err error) *classify.Failure {
 
 	f := c.classify(a, err)
 	d, outcome, enclosed := f.Detail(), f.Outcome(), seen.enclosure()
-	if (c.plan.Kind == Function || c.plan.Kind == Tool) && !d.Asserted {
+	if !c.plan.Kind.request() && (!d.Asserted || stop != nil) {
 		outcome = classify.OutcomeUnknown // it may have written before the step that was refused
 	}
 	if seen != nil && seen.spent != nil {

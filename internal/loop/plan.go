@@ -38,6 +38,8 @@ const (
 	HTTP                 // any other HTTP call, which draws no hold but a stated wait
 )
 
+func (k Kind) request() bool { return k == LLM || k == HTTP }
+
 // A Plan is a call's targets and the facts that steer it. Run does not change it.
 type Plan struct {
 	Kind    Kind

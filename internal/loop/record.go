@@ -12,14 +12,8 @@ func (c *call) record(a *Attempt, f *classify.Failure, v verdict) {
 	if a.extra != nil && !a.left() {
 		reply = &a.reply
 	}
-	input, output := c.used(reply, f)
-	if f == nil && reply.Input < 0 {
-		a.reservation.Settle(-1)
-	} else {
-		a.reservation.Settle(input + output)
-	}
-	if c.budget != nil {
-		c.budget.settle(a.reserved, spending{1, input + output, c.plan.Choices[a.Index].Price.of(input, output)})
+	if a.extra != nil {
+		c.charge(a, reply, f)
 	}
 	a.vacate()
 	c.forget(a)
@@ -46,6 +40,19 @@ func (c *call) record(a *Attempt, f *classify.Failure, v verdict) {
 	}
 }
 
+// charge settles a's estimates with the rate limits and the run's budget.
+func (c *call) charge(a *Attempt, reply *Reply, f *classify.Failure) {
+	input, output := c.used(reply, f)
+	if f == nil && reply.Input < 0 {
+		a.reservation.Settle(-1)
+	} else {
+		a.reservation.Settle(input + output)
+	}
+	if c.budget != nil {
+		c.budget.settle(a.reserved, spending{1, input + output, c.plan.Choices[a.Index].Price.of(input, output)})
+	}
+}
+
 // used returns the tokens to charge for an attempt: those reported, else none
 // for a refusal, else the estimate.
 func (c *call) used(reply *Reply, f *classify.Failure) (input, output int) {
@@ -63,20 +70,21 @@ func (c *call) used(reply *Reply, f *classify.Failure) (input, output int) {
 }
 
 // skip adds a choice that was passed over to the trail, once.
-func (c *call) skip(i int, cause *classify.Failure, reason string, wait time.Duration) {
+func (c *call) skip(i int, d *denial) {
 	m, t := c.mark(i), c.plan.Choices[i].Target
 	if m.noted {
 		return
 	}
 	m.noted = true
-	step := classify.Attempt{Target: t.name, Outcome: classify.OutcomeNotExecuted, Decision: classify.Skip, Reason: reason, Wait: wait}
-	if cause != nil {
-		step.Class = cause.Class()
+	step := classify.Attempt{Target: t.name, Outcome: classify.OutcomeNotExecuted, Decision: classify.Skip, Reason: d.reason}
+	if d.cause != nil {
+		step.Class, step.Wait = d.cause.Class(), d.wait.Round(time.Millisecond)
 	}
-	if c.trail == nil {
-		c.trail = make([]classify.Attempt, 0, min(len(c.plan.Choices), 4))
+	if c.trail == nil && d.notice != nil {
+		c.trail = d.notice.trail(&step)
+	} else {
+		c.trail = append(c.trail, step)
 	}
-	c.trail = append(c.trail, step)
 	c.log(t.group.telemetry.Logger, &step)
 	c.noteSkip(t, &step)
 	if c.plan.Observe != nil {

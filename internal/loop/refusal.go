@@ -41,6 +41,7 @@ type notice struct {
 	open      bool              // by its circuit, not by a hold
 	failure   *classify.Failure
 	journaled atomic.Bool
+	skipped   atomic.Pointer[[1]classify.Attempt]
 }
 
 func (n *notice) Error() string {
@@ -59,6 +60,17 @@ func (n *notice) Error() string {
 }
 
 func (n *notice) Is(target error) bool { return n.earlier != nil && errors.Is(n.earlier, target) }
+
+// trail returns a trail of one step. In an outage every call begins with the
+// same one, so they share it; it has no spare room, so adding to it makes a copy.
+func (n *notice) trail(step *classify.Attempt) []classify.Attempt {
+	trail := n.skipped.Load()
+	if trail == nil || trail[0].Wait != step.Wait {
+		trail = &[1]classify.Attempt{*step}
+		n.skipped.Store(trail)
+	}
+	return trail[:]
+}
 
 func newNotice(earlier *classify.Failure, open bool) *notice {
 	n := &notice{earlier: earlier, open: open}

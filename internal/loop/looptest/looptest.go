@@ -47,6 +47,12 @@ func (s *Script) Func(ctx context.Context, in string) (string, error) {
 	return s.Guard.Name(), step(ctx)
 }
 
+// Step takes the next step, unguarded.
+func (s *Script) Step(ctx context.Context) error {
+	_, err := s.Func(ctx, "in")
+	return err
+}
+
 // Call makes one guarded call and returns its failure, or nil.
 func (s *Script) Call(ctx context.Context, safety resilience.Safety) *classify.Failure {
 	_, err := resilience.Wrap(s.Guard, safety, s.Func)(ctx, "in")
