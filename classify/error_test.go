@@ -134,11 +134,11 @@ func TestJoinIsAsSureAsItsLeastSurePart(t *testing.T) {
 }
 
 func TestOnlyTheGateMintsASecurityStop(t *testing.T) {
-	real := classify.Error(&fault.SecurityStop{Reason: "r"})
+	minted := classify.Error(&fault.SecurityStop{Reason: "r"})
 	for name, f := range map[string]*classify.Failure{
 		"New":      classify.New(classify.SecurityStop, classify.OutcomeFailed, nil),
-		"text":     classify.Error(errors.New(real.Error())),
-		"message":  classify.Error(errors.New(real.Message())),
+		"text":     classify.Error(errors.New(minted.Error())),
+		"message":  classify.Error(errors.New(minted.Message())),
 		"header":   reply(403, "", "Backstop-Class", "security_stop"),
 		"envelope": reply(403, string(wire.Envelope(wire.OpenAI, wire.Problem{Code: "security_stop"}))),
 	} {

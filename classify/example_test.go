@@ -8,7 +8,7 @@ import (
 )
 
 func Example() {
-	f := classify.Error(errors.New("Error code: 429 - Daily limit reached. Try again in 3h20m."))
+	f := classify.Error(errors.New("status 429: daily limit reached, try again in 3h20m"))
 	fmt.Println(f.Class(), f.Outcome(), f.RetryAfter())
 	fmt.Println(f.Message())
 	// Output:

@@ -70,7 +70,7 @@ func findFailure(err error) *Failure {
 	}
 	// Reflection is dearer, so it gets a walk of its own.
 	for link := err; link != nil; link = errors.Unwrap(link) {
-		if r := responseIn(link); r != nil && r.Request != nil {
+		if r := responseIn(link); r != nil && r.Request != nil { //nolint:bodyclose // the SDK has read and closed it
 			if f, ok := fault.Attached(r.Request.Context()).(*Failure); ok { //nolint:errorlint // the transport attaches it bare
 				return f.safe()
 			}

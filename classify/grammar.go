@@ -50,6 +50,8 @@ type grammar struct {
 	roles map[phrase.Word]role
 	units map[phrase.Word]time.Duration
 
+	boilerplate [][]phrase.Word
+
 	shortWindow, longWindow, namedDaily, zeroLimit, limitSize, requestSize phrase.List
 }
 
@@ -65,6 +67,9 @@ var loadGrammar = sync.OnceValue(func() *grammar {
 		set: set, roles: roles(), units: units(),
 		shortWindow: set.Add(shortWindow), longWindow: set.Add(longWindow), namedDaily: set.Add(namedDaily),
 		zeroLimit: set.Add(zeroLimit), limitSize: set.Add(limitSize), requestSize: set.Add(requestSize),
+	}
+	for _, words := range boilerplate {
+		g.boilerplate = append(g.boilerplate, phrase.Words(words))
 	}
 	for _, r := range builtInRules() {
 		g.rules = append(g.rules, compiledRule{r, set.Add(r.phrases)})
@@ -110,12 +115,12 @@ func roles() map[phrase.Word]role {
 
 func units() map[phrase.Word]time.Duration {
 	m := map[phrase.Word]time.Duration{}
-	for unit, words := range map[time.Duration]string{
-		time.Millisecond: "ms msec milli millisecond 毫",
-		time.Second:      "s sec second 秒",
-		time.Minute:      "m min minute 分",
-		time.Hour:        "h hr hrs hour 小",
-		24 * time.Hour:   "d day 天",
+	for words, unit := range map[string]time.Duration{
+		"ms msec milli millisecond 毫": time.Millisecond,
+		"s sec second 秒":              time.Second,
+		"m min minute 分":              time.Minute,
+		"h hr hrs hour 小":             time.Hour,
+		"d day 天":                     24 * time.Hour,
 	} {
 		for _, w := range phrase.Words(words) {
 			m[w] = unit

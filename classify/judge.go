@@ -92,10 +92,13 @@ func (e *evidence) hasCode(code string) bool {
 func (r *reading) read(e *evidence) (codeWords int) {
 	r.text.Reset()
 	for _, code := range e.codes[:e.nCodes] {
-		r.text.Append(code)
+		if code[0] > '9' { // a number would be taken for an amount
+			r.text.Append(code)
+		}
 	}
 	codeWords = len(r.text.Tokens)
 	r.text.Append(e.text)
+	r.text.Blank(r.boilerplate)
 	r.set.Index(&r.text)
 	r.status = cmp.Or(e.status, e.hint)
 	if r.status/100 != 4 {

@@ -77,8 +77,8 @@ func (e *evidence) readEnvelope(v gjson.Result, depth int) {
 	v.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "code", "type", "status", "reason", "error_code", "error_type", "__type", "blockReason", "quotaId":
-			if value.Str != "error" {
-				e.addCode(value.Str)
+			if value.Type != gjson.JSON && value.Str != "error" {
+				e.addCode(value.String())
 			}
 		case "outcome":
 			e.outcome = Outcome(value.Str)

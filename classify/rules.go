@@ -13,6 +13,9 @@ func builtInRules() []rule {
 	)
 }
 
+// boilerplate is what SDKs and gateways put around every error. It is not read.
+var boilerplate = []string{"invoke model", "received model group", "available model group", "model returned the following"}
+
 // synonyms are the names that phrases use for sets of alternatives.
 func synonyms() map[string]string {
 	return map[string]string{
@@ -53,7 +56,8 @@ func certainRules() []rule {
 		{name: "schema_violation", class: InvalidRequest, status: not(401, 402, 403, 413, 429), phrases: `
 			extra input are not permitted, extra forbidden, field required, unrecognized request argument
 			unknown|unsupported|unrecognized parameter|param|argument|field, invalid json payload, invalid schema for
-			failed to deserialize the json body, json exception parse error`},
+			failed to deserialize the json body, json exception parse error
+			extra input not permitted`},
 		// One caller's missing file must not bench the key.
 		{name: "foreign_file", class: InvalidRequest, phrases: `permission to access the file, cached content not found`},
 		// A payment's own 402 must not be taken for a provider's spent credit.
@@ -77,7 +81,7 @@ func statusRules() []rule {
 		{name: "status_402", class: QuotaExhausted, status: is(402)},
 		{name: "status_403", class: AuthFailure, status: is(403, 451, 511)},
 		{name: "status_404_model", class: ModelUnavailable, marks: generic, status: is(404, 410), phrases: `
-			MODEL, modellink, requested entity, !htmlpage, !invalid url, !page|path|route|url ABSENT, !can not post|get
+			MODEL, modellink, provider returned, requested entity, !htmlpage, !invalid url, !page|path|route|url ABSENT, !can not post|get
 			!no handler|route`},
 		{name: "status_410", class: ModelUnavailable, status: is(410)},
 		{name: "status_413", class: ContextOverflow, status: is(413)},
@@ -111,7 +115,8 @@ func looseRules() []rule {
 			code|status unavailable|internal, type api error, server ~ error ~ processing, error occurred while processing
 			try|retry ~ later|shortly|soon, can retry, please retry, upstream error, 服务器错误|内部错误|服务异常|系统异常|系统错误|稍后|网络错误|网络异常
 			unexpected|unknown error ~ processing|server|occurred & try|retry, try|retry your request, encountered an error
-			unable to process your request, encountered an issue|problem, something went wrong, empty response from`},
+			unable to process your request, encountered an issue|problem, something went wrong, empty response from
+			experiencing ~ issue|problem|difficulties|outage`},
 		{name: "says_model_missing", class: ModelUnavailable, marks: generic, phrases: `not found error|exception & MODEL, requested entity ~ ABSENT`},
 		{name: "says_no_funds", class: QuotaExhausted, marks: vague, phrases: `LACKS ~ fund|point|token, payment required, billing`},
 		{name: "says_forbidden", class: AuthFailure, marks: vague | generic, phrases: `

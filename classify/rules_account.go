@@ -17,7 +17,7 @@ func budgetRules() []rule {
 func creditRules() []rule {
 	return []rule{
 		{name: "credit_spent", class: QuotaExhausted, phrases: `
-			MONEY ~ SPENT|negative|empty|zero|expired, LACKS ~ MONEY, no|zero|negative|low MONEY, not have any MONEY, more credit, can only afford
+			MONEY ~ SPENT|negative|empty|zero|expired, LACKS ~ MONEY, no|zero|negative|low MONEY, not have any MONEY, require|need more credit, more credit ~ required|needed, purchase credit, usage not included, can only afford
 			positive MONEY, MET ~ included|free|monthly credit, credit limit ~ MET, insufficient user|account|token quota, user quota ~ SPENT
 			token quota ~ SPENT, pre consume ~ quota, never purchased credit, please recharge|top_up, requires ~ credit|paid_balance
 			余额 ~ 不足|用尽|用完|耗尽|为零|不够, 额度 ~ 不足|用尽|用完|耗尽|不够, 欠费|请充值|预扣费|积分不足|无可用资源包|没有可用额度
@@ -33,6 +33,8 @@ func creditRules() []rule {
 // limitRules know that some limit was met. Its quantities then decide which kind.
 func limitRules() []rule {
 	return []rule{
+		// Some providers answer a suspended account with a 429.
+		{name: "account_suspended", class: AuthFailure, phrases: `your ACCOUNT ~ is|been suspended|banned|deactivated|disabled, !temporarily`},
 		{name: "overloaded", class: Transient, phrases: `
 			overloaded|overload|overloading, high|heavy demand|traffic|load, no|insufficient|at|over|out_of capacity, capacity ~ exceeded|exhausted|constraint|limit
 			server|service|system|engine|model|gpu|backend ~ busy, no slot|worker ~ available, queue ~ full|exceeded, MAX pending request, peak load|hour
@@ -61,7 +63,7 @@ func limitRules() []rule {
 func accessRules() []rule {
 	return []rule{
 		{name: "region_blocked", class: AuthFailure, phrases: `
-			unsupported|restricted|sanctioned PLACE, user location, your PLACE & not|unavailable|unsupported|restricted, country ~ not supported
+			unsupported|restricted|sanctioned PLACE, user location ~ not supported, your PLACE & not|unavailable|unsupported|restricted, country ~ not supported
 			request|access ~ from ~ PLACE, ip ~ not_allowed|not_authorized|blocked|banned|allowlist|whitelist, 地区 ~ 不支持|不可用|限制`},
 		{name: "wrong_endpoint", class: InvalidRequest, phrases: `
 			not a chat model, is a chat model, only supported|available in v 1, only for api version, invalid|unknown|unrecognized|unsupported ~ api_version|request_url
@@ -99,13 +101,15 @@ func accessRules() []rule {
 			requires more ~ memory, runner process ~ terminated, unknown model architecture, MODEL ~ too large ~ load|loaded|memory|system`},
 		{name: "bad_key", class: AuthFailure, phrases: `
 			BAD|no|empty|unknown|without|disabled ~ KEY, KEY ~ BAD|ABSENT|BARRED|required|not_set|not_provided|not_configured|leaked|not_supported|empty|must_be_set|rejected
-			not|must|need_to|please ~ provide|set|pass|supply|specify|locate|load|find|include|check ~ KEY, BAD authentication|authorization|auth|bearer|signature|key|grant|client
-			authentication|authorization|auth ~ failed|fail|failure|required|missing|invalid, failed|unable to authenticate, not ~ authenticate|resolve_authentication, no auth
-			token ~ expired|revoked|invalidated, token is|seem invalid|incorrect|not_valid, expired|revoked token, invalid ~ server token, token not found, signature ~ not match
+			not|must|need_to|please ~ provide|set|pass|supply|specify|locate|load|find|include|check ~ KEY, BAD authentication|authorization|auth|bearer|signature_exception|key|grant|client
+			authentication|authorization|auth ~ failed|fail|failure|required|missing|invalid, failed|unable to authenticate, not ~ authenticate|resolve_authentication, no auth credential|header
+			token ~ expired|revoked|invalidated, token is|seem invalid|incorrect|not_valid, expired|revoked token, invalid ~ server token, token not found in, signature ~ not match
 			unrecognized client, unregistered caller, tenant ~ not match, user not found & 401, login fail|required, please ~ login|log_in|sign_in|reauthenticate, key ~ expired|revoked|blocked
 			令牌|密钥|秘钥|凭证 ~ 无效|过期|错误|不正确|不可用|禁用|不存在|非法, 无效|错误|未提供|缺少 ~ 令牌|密钥|秘钥|凭证|api_key|token, 身份验证|鉴权|认证失败|未授权|未登录
 			log|sign in again, cookie|session ~ missing|expired, not logged in
-			unable_to|failed_to ~ locate|load|find|get|refresh|obtain ~ KEY|token, header value & bearer`},
+			unable_to|failed_to ~ locate|load|find|get|refresh|obtain ~ KEY|token, header value & bearer
+			error getting|loading|retrieving ~ KEY
+			KEY ~ not be refreshed|verified|validated|found`},
 		{name: "account_barred", class: AuthFailure, phrases: `
 			ACCOUNT ~ been|is|was|are BARRED, ACCOUNT BARRED, BARRED account|organization, access terminated|revoked|suspended, insufficient permission|scope|authentication_scope, missing scope
 			not authorized to perform|invoke|access|use|make, not have permission, lack ~ permission|required_data_action, api ~ not been used|enabled, service disabled
@@ -113,7 +117,8 @@ func accessRules() []rule {
 			账号|账户|用户 ~ 封禁|禁用|冻结|锁定|停用|异常|违规, 实名认证, !user aborted|cancelled|canceled
 			operation not allowed, permission ~ denied on
 			access|resource ~ been|was terminated|suspended|revoked|blocked, no permission, request to this api ~ blocked, authentication ~ disabled|not_supported|not_allowed
-			should match organization|project`},
+			should match organization|project
+			can only be used from|with|by ~ within|official|client`},
 		{name: "bot_challenge", class: AuthFailure, status: is(0, 403), phrases: `
 			just a moment & htmlpage, attention required, you have been blocked, enable java script and cookies, error code 1020|1010`},
 	}

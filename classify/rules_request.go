@@ -11,6 +11,7 @@ func contentRules() []rule {
 			INPUT|output|response|candidate ~ was|been|is flagged|censored, prompt|response|candidate|output ~ was|been|is blocked, data inspection failed, content exist risk
 			considered high risk, jailbreak ~ detected, input|output ~ sensitive, moderation blocked|error, limited access to this content, cyber policy, image safety
 			敏感|不安全|违禁|涉黄|涉政|不当内容, 内容 ~ 违规|审核|不合规|风险|违反|不合法, 违规内容|安全审核|安全策略|风控
+			censorship, content ~ is|was|been blocked|rejected|refused
 			!content filter error, !ACCOUNT|access ~ terminated|suspended|banned|deactivated, !case sensitive
 			!ACCOUNT|resource ~ been ~ blocked`},
 	}
@@ -23,6 +24,7 @@ func overflowRules() []rule {
 			EXCEED|exceeded ~ WINDOW|context, WINDOW ~ exceeded|exceed|reached|overflow|full|too_small|not_enough|limit|error, MAX WINDOW, MAX prompt|input length|token|size
 			context ~ overflow|overflowed, not fit ~ context, out of room|context, context is full, larger|increase|increasing ~ WINDOW, WINDOW is|of only|#
 			input token ~ max new token ~ lte|must, OUTCAP must be at least 1 ~ got, 上下文 ~ 超|过长|限制|上限, 超 ~ 上下文
+			less_than|lte|at_most ~ max_seq_len|max_model_len|context_length, MAX allowed token
 			!context deadline|canceled|cancelled, !per minute|min|day & used|reached|organization, !OUTCAP ~ got 0`},
 		{name: "output_cap", class: InvalidRequest, status: not(402, 413, 429), phrases: `
 			OUTCAP ~ too_large|must|should|invalid|range|less_than|not_be|out_of, invalid ~ OUTCAP, range of OUTCAP, MAX token you requested, OUTCAP # gt
@@ -77,7 +79,8 @@ func outageRules() []rule {
 			incomplete chunked|read|message, premature|prematurely close|closed|end, ended prematurely|unexpectedly, no route to host, temporary failure in name resolution
 			closed connection, remote protocol error, chunked encoding error, error decoding response body, type error terminated, stream ended ~ without|before, 连接 ~ 失败|中断|重置|断开|拒绝
 			read|write|protocol error & httpx|httpcore|http|net, net err, error terminated, ssl error|eof
-			!invalid request|argument, !PARAM ~ stream, !stream error & 400|422`},
+			!invalid request|argument, !PARAM ~ stream, !stream error & 400|422
+			!bad request, !api connection error & 400|422`},
 		{name: "passing_fault", class: Transient, status: not(401, 402, 403, 404, 413, 429), phrases: `
 			temporarily unavailable, try|retry ~ later|shortly, no healthy upstream, server had an error, out of memory, model ~ crashed|unexpectedly_stopped, 稍后再试|稍后重试`},
 	}

@@ -59,6 +59,9 @@ var meanings = []struct {
 	{400, "The model was retired in May", classify.ModelUnavailable},
 	{400, "Refused by the content filter", classify.ContentBlocked},
 	{400, "The servers are overloaded", classify.Transient},
+	{400, "When calling the InvokeModel operation: that field is not allowed", classify.InvalidRequest},
+	{429, "Your account has been suspended", classify.AuthFailure},
+	{400, "Invalid signature in a thinking block", classify.InvalidRequest},
 	{503, "The model is still loading", classify.Transient},
 	{502, "Upstream said: status 401", classify.AuthFailure},
 }
@@ -353,7 +356,7 @@ func BenchmarkReply(b *testing.B) {
 			r := classify.Reply{Status: 429, Body: []byte(c.body)}
 			b.ReportAllocs()
 			for b.Loop() {
-				builtIn.Reply(r)
+				_ = builtIn.Reply(r)
 			}
 		})
 	}

@@ -16,7 +16,7 @@ func (e *evidence) fromSDK(err error) bool {
 		return false
 	}
 	status := cmp.Or(field[int](v, "StatusCode"), field[int](v, "HTTPStatusCode"))
-	if r := responseIn(err); r != nil {
+	if r := responseIn(err); r != nil { //nolint:bodyclose // the SDK has read and closed it
 		status, e.header = cmp.Or(status, r.StatusCode), r.Header
 	}
 	switch code, name := field[int](v, "Code"), field[string](v, "Status"); {

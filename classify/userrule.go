@@ -63,7 +63,8 @@ func (u *userRule) match(e *evidence, status int) (found []string, ok bool) {
 		return nil, false
 	}
 	isCode := func(code string) bool { return strings.EqualFold(code, u.Code) }
-	if u.Code != "" && !slices.ContainsFunc(e.codes[:e.nCodes], isCode) && !isCode(valueOf(e.text, "code")) {
+	// Only an error that is all text is searched for its code: in a reply that could be an echo.
+	if u.Code != "" && !slices.ContainsFunc(e.codes[:e.nCodes], isCode) && (e.status != 0 || !isCode(valueOf(e.text, "code"))) {
 		return nil, false
 	}
 	for _, re := range u.wording {

@@ -70,7 +70,8 @@ func userinfo(text string, i int) cut {
 
 // pem finds the body of a private key.
 func pem(text string, i int) cut {
-	body, _, _ := strings.Cut(text[i:], "-----END")
+	const longest = 16 << 10 // twice an 8192-bit RSA key
+	body, _, _ := strings.Cut(text[i:min(i+longest, len(text))], "-----END")
 	body, _, _ = strings.Cut(body, `"`)
 	if len(body) < 32 {
 		return cut{}

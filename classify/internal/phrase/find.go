@@ -1,0 +1,182 @@
+package phrase
+
+import "slices"
+
+// A Span is the tokens from From up to but not including To.
+type Span struct{ From, To int }
+
+// A Text is a text read into tokens. Its zero value is empty, and it can be
+// used again after Reset.
+type Text struct {
+	Tokens []Token
+
+	ticked []uint16 // by phrase, the steps whose words occur
+	likely []bool   // by list, whether a phrase has all its steps ticked
+}
+
+// Reset empties t.
+func (t *Text) Reset() { t.Tokens = t.Tokens[:0] }
+
+// Append reads s as a new sentence, without its links and markup.
+func (t *Text) Append(s string) {
+	l := lexer{s: s, tokens: t.Tokens}
+	l.run()
+	t.Tokens = l.tokens
+}
+
+// Blank makes each occurrence of the runs of words match nothing.
+func (t *Text) Blank(runs [][]Word) {
+	for i := range t.Tokens {
+		for _, run := range runs {
+			if t.Tokens[i].Word == run[0] && i+len(run) <= len(t.Tokens) && spells(t.Tokens[i:], run) {
+				for j := range run {
+					t.Tokens[i+j].Word = 0
+				}
+			}
+		}
+	}
+}
+
+// Head returns the first n tokens of an indexed text.
+func (t Text) Head(n int) Text {
+	t.Tokens = t.Tokens[:n]
+	return t
+}
+
+// Words returns the words of a span.
+func (t Text) Words(at Span) []Word {
+	words := make([]Word, 0, at.To-at.From)
+	for _, token := range t.Tokens[at.From:at.To] {
+		words = append(words, token.Word)
+	}
+	return words
+}
+
+// Index prepares t for Find.
+func (s *Set) Index(t *Text) {
+	t.ticked = append(t.ticked[:0], make([]uint16, len(s.phrases))...)
+	t.likely = append(t.likely[:0], make([]bool, s.lists)...)
+	tick := func(w Word) {
+		for _, n := range s.needs[w] {
+			t.ticked[n.phrase] |= n.step
+			if p := &s.phrases[n.phrase]; t.ticked[n.phrase] == p.all && !p.veto {
+				t.likely[p.list] = true
+			}
+		}
+	}
+	var flags Flags
+	for i := range t.Tokens {
+		tick(t.Tokens[i].Word)
+		flags |= t.Tokens[i].Flags
+	}
+	if flags&Number != 0 {
+		tick(anyNumber)
+	}
+}
+
+// Find returns where the first of the list's phrases to occur in t does so.
+// For a phrase with several parts, that is where its first part is.
+func (s *Set) Find(t *Text, l List) (at Span, found bool) {
+	if !t.likely[l.id] {
+		return Span{}, false
+	}
+	for i := l.from; i < l.to; i++ {
+		p := &s.phrases[i]
+		if t.ticked[i] != p.all || found && !p.veto {
+			continue
+		}
+		if span, ok := p.find(t.Tokens); ok {
+			if p.veto {
+				return Span{}, false
+			}
+			at, found = span, true
+		}
+	}
+	return at, found
+}
+
+func (p *compiled) find(tokens []Token) (first Span, ok bool) {
+	for i, part := range p.parts {
+		at, ok := findSteps(tokens, part)
+		if !ok {
+			return Span{}, false
+		}
+		if i == 0 {
+			first = at
+		}
+	}
+	return first, true
+}
+
+func findSteps(tokens []Token, steps []step) (Span, bool) {
+	for i := range tokens {
+		if steps[0].mayStart(&tokens[i]) {
+			if end := match(tokens, i, steps); end > 0 {
+				return Span{i, end}, true
+			}
+		}
+	}
+	return Span{}, false
+}
+
+func (c *choice) mayStart(t *Token) bool {
+	return c.first&bloom(t.Word) != 0 || t.Flags&Number != 0
+}
+
+// match returns where steps end if they start at token i, or 0.
+func match(tokens []Token, i int, steps []step) int {
+	for _, words := range steps[0].alternatives {
+		end := i + len(words)
+		if end > len(tokens) || !spells(tokens[i:end], words) {
+			continue
+		}
+		if len(steps) == 1 {
+			return end
+		}
+		last := end
+		if steps[1].gap {
+			last += gapTokens
+		}
+		for j := end; j <= last && j < len(tokens); j++ {
+			t := &tokens[j]
+			if t.Is(Break) || j > end && t.place-tokens[end-1].place > gapSpaces {
+				break
+			}
+			if steps[1].mayStart(t) {
+				if end := match(tokens, j, steps[1:]); end > 0 {
+					return end
+				}
+			}
+		}
+	}
+	return 0
+}
+
+func spells(tokens []Token, words []Word) bool {
+	for i, w := range words {
+		if t := &tokens[i]; t.Word != w && (w != anyNumber || !t.Is(Number)) {
+			return false
+		}
+	}
+	return true
+}
+
+// Occurs reports whether any of the runs of words occurs in text, links and
+// markup included. It reads text in pieces, so its memory is bounded.
+func Occurs(text []byte, runs [][]Word) bool {
+	const piece, overlap = 32 << 10, 2 << 10
+	var tokens []Token
+	for start := 0; start < len(text); start += piece {
+		l := lexer{s: string(text[start:min(start+piece+overlap, len(text))]), tokens: tokens[:0], all: true}
+		l.run()
+		tokens = l.tokens
+		for i := range tokens {
+			if slices.ContainsFunc(runs, func(run []Word) bool {
+				return len(run) > 0 && i+len(run) <= len(tokens) && spells(tokens[i:], run)
+			}) {
+				return true
+			}
+		}
+	}
+	return false
+}
