@@ -39,12 +39,13 @@ import (
 // A Box is a set of tools with one gate and one store. It is safe for
 // concurrent use and needs no closing. Make one with [New].
 type Box struct {
-	config    Config
-	store     Store
-	secrets   *redact.Redactor
-	gates     []func(context.Context, Call) (Permission, error)
-	telemetry *telemetry.Source
-	backlog   backlog
+	config     Config
+	store      Store
+	secrets    *redact.Redactor
+	classifier *classify.Classifier // it knows the secrets too
+	gates      []func(context.Context, Call) (Permission, error)
+	telemetry  *telemetry.Source
+	backlog    backlog
 
 	mu          sync.RWMutex
 	tools       map[string]func(context.Context, json.RawMessage) (Result, error)
@@ -65,12 +66,13 @@ func New(c Config) (*Box, error) {
 	c.ApprovalWait, c.ApprovalTTL = cmp.Or(c.ApprovalWait, 50*time.Second), cmp.Or(c.ApprovalTTL, time.Hour)
 	c.Policy.Timeouts.Attempt = cmp.Or(c.Timeout, c.Policy.Timeouts.Attempt)
 	b := &Box{
-		config:    c,
-		store:     c.Store,
-		secrets:   (*redact.Redactor)(nil).With(c.Secrets...),
-		telemetry: &telemetry.Source{TracerProvider: c.Policy.TracerProvider},
-		waiting:   map[ID]map[chan struct{}]bool{},
-		tools:     map[string]func(context.Context, json.RawMessage) (Result, error){},
+		config:     c,
+		store:      c.Store,
+		secrets:    (*redact.Redactor)(nil).With(c.Secrets...),
+		classifier: (*classify.Classifier)(nil).WithSecrets(c.Secrets...),
+		telemetry:  &telemetry.Source{TracerProvider: c.Policy.TracerProvider},
+		waiting:    map[ID]map[chan struct{}]bool{},
+		tools:      map[string]func(context.Context, json.RawMessage) (Result, error){},
 	}
 	if b.store == nil {
 		b.store = new(Memory)

@@ -83,13 +83,17 @@ func (g *guarded[In, Out]) call(ctx context.Context, in In, arguments json.RawMe
 	case f != nil:
 		result.Value = v.beside(out)
 	}
-	if stop := v.screenResult(ctx, out, result.Value, f); stop != nil {
-		f, result.Value = stop, nil
+	withheld := v.screenResult(ctx, out, result.Value, f)
+	if withheld != nil {
+		f, result.Value = withheld, nil
 	}
 	if r := v.record; r != nil {
-		result.ID = r.ID
-		if !g.relayed || f != nil {
+		if result.ID = r.ID; f == nil && !g.relayed {
 			g.box.seen(*r)
+		} else if withheld != nil {
+			if err := g.box.Delivered(ctx, r.ID, false); err != nil {
+				g.box.warn(ctx, "a withheld result could not be recorded as unseen", r.Tool, err)
+			}
 		}
 	}
 	if f != nil {

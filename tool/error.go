@@ -134,7 +134,8 @@ func (b *Box) describe(tool string, f *classify.Failure, r *Record) *Error {
 		e.Decision = FailoverAgent
 	}
 	d.Source, d.Kind, d.Reason, d.Spent = cmp.Or(d.Source, e.Tool), string(e.Kind), e.Reason, true
-	e.Failure = f.With(d, f.Outcome(), f.Attempts())
+	d.Asserted = false // the proof covers this call, and not a function that returns its error
+	e.Failure = b.classifier.Error(f).With(d, f.Outcome(), f.Attempts())
 	return e
 }
 

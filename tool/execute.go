@@ -75,8 +75,11 @@ func (v *invocation[In, Out]) execute(ctx context.Context) (out Out, f *classify
 		if len(v.targets) > 1 {
 			ended.ServedBy = v.tried
 		}
-		*v.record = b.report(ctx, began, ended)
-		if ended.State == Unknown && len(v.late) > 0 {
+		busy := ended.State == Unknown && len(v.late) > 0
+		if busy {
+			ended.Owner = began.Owner // so that no reconciler is believed that it will not act
+		}
+		if *v.record = b.report(ctx, began, ended); busy {
 			go v.awaitLate(context.WithoutCancel(ctx), began, attempts)
 		}
 	}()
@@ -101,9 +104,6 @@ func (v *invocation[In, Out]) execute(ctx context.Context) (out Out, f *classify
 		case GenuineFailure, ConfirmedCancellation:
 			out, f = *new(Out), failureOf(&ended)
 		case CannotTell:
-			if len(v.late) > 0 {
-				ended.Owner = began.Owner // it is still running, so nothing can prove that it will not act
-			}
 		}
 	}
 	if f == nil {

@@ -51,11 +51,14 @@ var classKinds = map[classify.Class]Kind{
 	classify.InvalidRequest:   InvalidArguments,
 	classify.ContentBlocked:   PolicyBlocked,
 	classify.Cancelled:        Interrupted,
-	classify.Denied:           PolicyBlocked,
+	classify.Denied:           PermissionDenied,
 	classify.SecurityStop:     PolicyBlocked,
 }
 
 func kindOf(f *classify.Failure) Kind {
+	if _, ours := errors.AsType[reason](f); ours && f.Class() == classify.Denied {
+		return PolicyBlocked
+	}
 	switch k := Kind(f.Detail().Kind); k {
 	case NotFound, Unavailable, Timeout, TransportError, RateLimited, Interrupted, InProgress, PermissionDenied:
 		return k

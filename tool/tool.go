@@ -110,7 +110,8 @@ func (g *guarded[In, Out]) callJSON(ctx context.Context, arguments json.RawMessa
 }
 
 // An Adapter guards the tools of one server, whose names and arguments are
-// known only at run time. They share one health.
+// known only at run time. They share one health. Calls match by the tool's name
+// alone, so give servers whose names clash different scopes.
 type Adapter struct {
 	box     *Box
 	choices []loop.Choice
