@@ -31,7 +31,7 @@ func clients(o options) []client {
 			return nil
 		})},
 		{"OpenAI SDK", each(func(s *stage) error {
-			s.connect(s.primary.URL(), pool(), option.WithRequestTimeout(attemptTimeout))
+			s.connect(s.primary.URL(), pool()) // it does not retry its own timeout, so setting one only loses calls
 			return nil
 		})},
 		{"failsafe-go", each(useFailsafe)},

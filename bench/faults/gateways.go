@@ -73,6 +73,8 @@ func gateway(ctx context.Context, files map[string]string, env []string, command
 	}
 }
 
+const emptyClasses = "def __getattr__(name):\n    return type(name, (), {})\n"
+
 // startLiteLLM lists the backup in the primary's group as well as in fallbacks,
 // because LiteLLM does not cool down a group of one.
 func startLiteLLM(ctx context.Context, command string, stages []*stage) (func(), error) {
@@ -100,7 +102,7 @@ func startLiteLLM(ctx context.Context, command string, stages []*stage) (func(),
 			"router_settings: {num_retries: 0, enable_pre_call_checks: true, fallbacks: [" + fallbacks.String() + "]}\nlitellm_settings: {telemetry: false}\n",
 		// Only the admin login needs this module, which conda-forge lacks.
 		"fastapi_sso/__init__.py": "", "fastapi_sso/sso/__init__.py": "",
-		"fastapi_sso/sso/base.py": "def __getattr__(name):\n    return type(name, (), {})\n",
+		"fastapi_sso/sso/base.py": emptyClasses, "fastapi_sso/sso/microsoft.py": emptyClasses,
 	}, []string{"LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True", "LITELLM_LOCAL_BLOG_POSTS=True", "LITELLM_LOG=CRITICAL", "PYTHONPATH=."},
 		func(port string) []string {
 			return []string{command, "--config", "config.yaml", "--host", "127.0.0.1", "--port", port, "--telemetry", "False"}

@@ -31,10 +31,9 @@ func scoreOf(stages ...*stage) (sum score) {
 			}
 			sum.requests++
 			sum.upstream += s.sendings[n]
-			if s.effect && s.sendings[n] > 1 {
-				sum.repeated++
-			}
 			switch {
+			case s.effect && s.sendings[n] > 1: // paying twice is not being served
+				sum.repeated++
 			case r.served():
 				sum.served++
 				sum.took = append(sum.took, r.took)
