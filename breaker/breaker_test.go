@@ -84,7 +84,7 @@ func TestFiveFailuresInARowOpenTheCircuitAndAProbeClosesIt(t *testing.T) {
 }
 
 func TestTheFailureRateCountsOnlyRecentCalls(t *testing.T) {
-	for pause, want := range map[time.Duration]breaker.Status{time.Second: breaker.Open, 4 * time.Second: breaker.Closed} {
+	for want, pause := range map[string]time.Duration{"open": time.Second, "closed": 4 * time.Second} {
 		run(t, func(t *testing.T, _ *breaker.Breaker, a *breaker.Target) {
 			report(t, a, breaker.Spare, nil, 1000)
 			time.Sleep(time.Minute)
@@ -93,7 +93,7 @@ func TestTheFailureRateCountsOnlyRecentCalls(t *testing.T) {
 				report(t, a, breaker.Spare, nil, 1)
 				report(t, a, breaker.Spare, down, 1)
 			}
-			if got := a.State(breaker.Spare).Status; got != want {
+			if got := a.State(breaker.Spare).Status.String(); got != want {
 				t.Errorf("two calls every %v: %v, want %v", pause, got, want)
 			}
 		})
@@ -144,11 +144,12 @@ func TestBlameIsNarrow(t *testing.T) {
 
 func TestAHoldDoublesWithEachFailedProbeUpToTenMinutes(t *testing.T) {
 	run(t, func(t *testing.T, _ *breaker.Breaker, a *breaker.Target) {
-		for _, seconds := range []time.Duration{10, 20, 40, 80, 160, 320, 600, 600} {
+		for _, seconds := range []int{10, 20, 40, 80, 160, 320, 600, 600} {
+			hold := time.Duration(seconds) * time.Second
 			report(t, a, breaker.Spare, badKey, 1)
-			expect(t, a, breaker.Spare, breaker.Held, seconds*time.Second)
+			expect(t, a, breaker.Spare, breaker.Held, hold)
 			expect(t, a, breaker.Last, breaker.Held, time.Second)
-			time.Sleep(seconds * time.Second)
+			time.Sleep(hold)
 		}
 		report(t, a, breaker.Spare, nil, 1)
 		expect(t, a, breaker.Spare, breaker.Closed, 0)

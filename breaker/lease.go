@@ -17,16 +17,23 @@ const weakStrikes = 3
 type Lease struct {
 	target    *Target
 	began     time.Duration
-	successes int64   // of its model, when it began
-	trial     [3]bool // by Scope: the gates that this call puts to the test
-	confirmed bool
+	successes int64 // of its model, when it began
+	marks     marks
 }
+
+// marks has a bit for each Scope whose gate the call puts to the test, and one
+// more. An array of flags would keep a Lease out of registers.
+type marks uint8
+
+const confirmed marks = 1 << (Circuit + 1)
+
+func (l Lease) tests(s Scope) bool { return l.marks&(1<<s) != 0 }
 
 // Elapsed returns the time since the lease was given.
 func (l Lease) Elapsed() time.Duration { return l.target.breaker.now() - l.began }
 
 // Probe reports whether the call will decide if a shut target reopens.
-func (l Lease) Probe() bool { return l.trial != [3]bool{} }
+func (l Lease) Probe() bool { return l.marks&^confirmed != 0 }
 
 // Release ends the lease with no effect on the target's health.
 func (l Lease) Release() {
@@ -55,7 +62,7 @@ func (l *Lease) Confirm() {
 	if l.Probe() {
 		l.succeed()
 	}
-	l.trial, l.confirmed = [3]bool{}, true
+	l.marks = confirmed
 	if l.target.Stalled() {
 		l.target.circuit.stalled.Store(false)
 	}
@@ -70,7 +77,7 @@ func (l Lease) settle(apply func(now time.Duration) *gate) {
 	now := b.now()
 	for _, g := range l.target.gates {
 		g.expire(now)
-		if l.trial[g.scope] && g.probe == l.began {
+		if l.tests(g.scope) && g.probe == l.began {
 			g.probing = false
 		}
 	}
@@ -87,11 +94,11 @@ func (l Lease) succeed() {
 		return
 	}
 	l.settle(func(time.Duration) *gate {
-		c.succeed(&t.breaker.settings, l.trial[Circuit])
+		c.succeed(&t.breaker.settings, l.tests(Circuit))
 		for _, g := range t.gates[:Circuit] {
 			g.strikes = 0
 			switch {
-			case !l.trial[g.scope]:
+			case !l.tests(g.scope):
 			case g.timed && g.placed >= l.began: // a wait newer than this probe still binds
 				g.tested = false
 			default:
@@ -106,7 +113,7 @@ func (l Lease) fail(f *classify.Failure, need Need, now time.Duration) *gate {
 	t, d := l.target, f.Detail()
 	switch class := f.Class(); {
 	case class == classify.Cancelled:
-		if !l.confirmed && now-l.began >= stall && t.circuit.recent.successes.Load() == l.successes {
+		if l.marks != confirmed && now-l.began >= stall && t.circuit.recent.successes.Load() == l.successes {
 			t.circuit.stalled.Store(true)
 			return l.count(errStalled, need, now)
 		}
@@ -141,7 +148,7 @@ func (l Lease) pause(f *classify.Failure, now time.Duration) *gate {
 }
 
 func (l Lease) count(f *classify.Failure, need Need, now time.Duration) *gate {
-	if c := l.target.circuit; c.fail(&l.target.breaker.settings, now, need, l.trial[Circuit], f) {
+	if c := l.target.circuit; c.fail(&l.target.breaker.settings, now, need, l.tests(Circuit), f) {
 		return &c.gate
 	}
 	return nil
@@ -154,7 +161,7 @@ func (l Lease) hold(g *gate, f *classify.Failure, now time.Duration) *gate {
 	case d.Wait > 0:
 		g.suspend(now, min(d.Wait, longest), f)
 		g.pause(now, d.Wait, true, f)
-	case g.tested && l.trial[g.scope]:
+	case g.tested && l.tests(g.scope):
 		g.suspend(now, max(first, min(2*g.delay, longest)), f)
 	case !g.tested && (d.Structured || g.strikes >= weakStrikes):
 		g.suspend(now, first, f)

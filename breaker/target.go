@@ -78,7 +78,7 @@ func (t *Target) Allow(need Need) (lease Lease, ok bool) {
 		if !g.needsProbe(need) {
 			continue
 		}
-		lease.trial[g.scope] = true
+		lease.marks |= 1 << g.scope
 		if g.scope != Circuit || !t.circuit.waived(need, &b.settings) {
 			g.beginProbe(need, now)
 			b.publish(g, now, false)

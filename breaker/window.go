@@ -30,8 +30,8 @@ func (w *window) stale(now time.Duration) bool { return int64(now) >= w.end.Load
 // roll begins the period that holds now.
 func (w *window) roll(now time.Duration) {
 	if w.stale(now) {
-		passed := (now-time.Duration(w.end.Load()))/w.width + 1
-		w.end.Add(int64(passed * w.width))
+		passed := (int64(now)-w.end.Load())/int64(w.width) + 1
+		w.end.Add(passed * int64(w.width))
 		w.drop(int(min(passed, periods)))
 	}
 }

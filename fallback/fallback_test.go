@@ -14,6 +14,7 @@ import (
 	"github.com/backstop/backstop/breaker"
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/fallback"
+	"github.com/backstop/backstop/internal/fault"
 	lt "github.com/backstop/backstop/internal/loop/looptest"
 	"github.com/backstop/backstop/resilience"
 )
@@ -54,7 +55,12 @@ func within(t *testing.T, d time.Duration) context.Context {
 	return ctx
 }
 
-func refuse(class classify.Class) lt.Step { return lt.Fail(class, classify.OutcomeFailed) }
+func refuse(class classify.Class) lt.Step {
+	if class == classify.SecurityStop {
+		return lt.Return(&fault.SecurityStop{Reason: "leak"})
+	}
+	return lt.Fail(class, classify.OutcomeFailed)
+}
 
 func TestTheClassSaysWhereACallGoes(t *testing.T) {
 	for class, want := range map[classify.Class]string{ // runs of a, runs of b, a's status
@@ -70,6 +76,7 @@ func TestTheClassSaysWhereACallGoes(t *testing.T) {
 		classify.InvalidRequest:   "1 0 closed",
 		classify.ContentBlocked:   "1 0 closed",
 		classify.Cancelled:        "1 0 closed",
+		classify.SecurityStop:     "1 0 closed",
 		classify.Denied:           "1 0 closed",
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -136,11 +143,11 @@ func TestTwoFunctionsMayShareAGuard(t *testing.T) {
 }
 
 func TestAReadyBackupIsNotKeptWaiting(t *testing.T) {
-	for want, step := range map[time.Duration]lt.Step{0: lt.Limited(3 * time.Second), time.Second: lt.Hang} {
+	for want, step := range map[string]lt.Step{"0s": lt.Limited(3 * time.Second), "1s": lt.Hang} {
 		synctest.Test(t, func(t *testing.T) {
 			a, began := lt.New(t, "a", resilience.Policy{Timeouts: resilience.Timeouts{Attempt: time.Second}}, step), time.Now()
 			lt.Equal(t, "answer", answer(t.Context(), chain(idempotent, a, lt.New(t, "b", defaults, lt.OK))), "b")
-			lt.Equal(t, "time taken", time.Since(began), want)
+			lt.Equal(t, "time taken", time.Since(began).String(), want)
 		})
 	}
 }
@@ -193,7 +200,7 @@ func TestACallCancelledInAQueueDoesNotMoveOn(t *testing.T) {
 		a := lt.New(t, "a", resilience.Policy{Limits: resilience.Limits{Concurrent: 1}}, lt.After(time.Minute, lt.OK))
 		b := lt.New(t, "b", defaults, lt.OK)
 		var wg sync.WaitGroup
-		wg.Go(func() { a.Call(t.Context(), unsafe) })
+		wg.Go(func() { _ = a.Call(t.Context(), unsafe) })
 		synctest.Wait()
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)

@@ -20,20 +20,20 @@ import (
 var hedged = resilience.Policy{HedgeAfter: time.Second}
 
 func TestWhoWinsARace(t *testing.T) {
-	after := func(seconds time.Duration, step lt.Step) lt.Step { return lt.After(seconds*time.Second, step) }
+	slow := func(step lt.Step) lt.Step { return lt.After(2*time.Second, step) }
 	for name, c := range map[string]struct {
 		safety resilience.Safety
 		a, b   lt.Step
 		want   string
 	}{
 		"the first success":         {idempotent, lt.Hang, lt.OK, "b"},
-		"not a quick failure":       {idempotent, after(2, lt.OK), lt.Down, "a"},
-		"not the hedge's complaint": {idempotent, after(2, lt.OK), refuse(classify.InvalidRequest), "a"},
-		"the hedge, after a fault":  {idempotent, after(2, lt.Down), after(2, lt.OK), "b"},
-		"a refusal that is final":   {idempotent, after(2, refuse(classify.ContentBlocked)), after(2, lt.OK), "b:hedge:hedge_lost a:give_up:not_retryable"},
-		"a stop":                    {idempotent, after(2, lt.OK), lt.Return(&fault.SecurityStop{Reason: "leak"}), "a:hedge:hedge_lost b:fail_closed:leak"},
-		"a write has no rival":      {unsafe, after(2, lt.OK), lt.OK, "a"},
-		"nor has a keyed one":       {resilience.Keyed, after(2, lt.OK), lt.OK, "a"},
+		"not a quick failure":       {idempotent, slow(lt.OK), lt.Down, "a"},
+		"not the hedge's complaint": {idempotent, slow(lt.OK), refuse(classify.InvalidRequest), "a"},
+		"the hedge, after a fault":  {idempotent, slow(lt.Down), slow(lt.OK), "b"},
+		"a refusal that is final":   {idempotent, slow(refuse(classify.ContentBlocked)), slow(lt.OK), "b:hedge:hedge_lost a:give_up:not_retryable"},
+		"a stop":                    {idempotent, slow(lt.OK), lt.Return(&fault.SecurityStop{Reason: "leak"}), "a:hedge:hedge_lost b:fail_closed:leak"},
+		"a write has no rival":      {unsafe, slow(lt.OK), lt.OK, "a"},
+		"nor has a keyed one":       {resilience.Keyed, slow(lt.OK), lt.OK, "a"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			lt.Equal(t, name, answer(t.Context(), chain(c.safety, lt.New(t, "a", hedged, c.a), lt.New(t, "b", defaults, c.b))), c.want)

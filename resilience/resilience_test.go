@@ -78,7 +78,7 @@ func TestTheOutcomeIsTheWorstOfTheAttempts(t *testing.T) {
 func TestBackoffGrowsSixfold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := lt.New(t, "a", resilience.Policy{Retry: resilience.Retry{Attempts: 4}}, lt.Down)
-		a.Call(t.Context(), idempotent)
+		_ = a.Call(t.Context(), idempotent)
 		at := a.Starts()
 		for i, want := range []time.Duration{250 * time.Millisecond, 1500 * time.Millisecond, 8 * time.Second} {
 			if got := at[i+1].Sub(at[i]); (got - want).Abs() > want/5+1 {
@@ -93,7 +93,7 @@ func TestAStatedWaitBindsEveryCaller(t *testing.T) {
 		// A spent quota reopens with one slow probe, which the other callers wait for.
 		quota := lt.Detailed(classify.QuotaExhausted, fault.Detail{Structured: true, Wait: 30 * time.Second})
 		a := lt.New(t, "a", defaults, quota, lt.After(time.Second, lt.OK))
-		a.Call(t.Context(), idempotent)
+		_ = a.Call(t.Context(), idempotent)
 		var wg sync.WaitGroup
 		for range 5 {
 			wg.Go(func() { lt.Equal(t, "failure", a.Call(t.Context(), unsafe), nil) })
@@ -104,7 +104,8 @@ func TestAStatedWaitBindsEveryCaller(t *testing.T) {
 }
 
 func TestAWaitThatDoesNotFitIsReturnedAtOnce(t *testing.T) {
-	for wait, deadline := range map[time.Duration]time.Duration{171 * time.Second: time.Hour, 20 * time.Second: 10 * time.Second} {
+	for _, c := range [][2]time.Duration{{171 * time.Second, time.Hour}, {20 * time.Second, 10 * time.Second}} {
+		wait, deadline := c[0], c[1]
 		synctest.Test(t, func(t *testing.T) {
 			a, began := lt.New(t, "a", defaults, lt.Limited(wait)), time.Now()
 			for range 2 {
@@ -121,7 +122,7 @@ func TestAHoldShowsItsClassButNotAnotherCallersText(t *testing.T) {
 		errSpent := errors.New("no credit")
 		private := classify.New(classify.QuotaExhausted, classify.OutcomeNotExecuted, fmt.Errorf("query %q: %w", "alice's diary", errSpent))
 		a := lt.New(t, "a", defaults, lt.Return(private))
-		a.Call(t.Context(), idempotent)
+		_ = a.Call(t.Context(), idempotent)
 		f := a.Call(within(t, time.Millisecond), idempotent)
 		lt.Equal(t, "trail", lt.Trail(f), "a:skip:held")
 		lt.Equal(t, "class", f.Class(), classify.QuotaExhausted)
@@ -178,7 +179,7 @@ func TestAnAbandonedRunStartsNoEffectAndKeepsItsSlot(t *testing.T) {
 		p.Limits.Concurrent = 1
 		pay := lt.New(t, "pay", defaults, lt.OK)
 		a := lt.New(t, "a", p, lt.Deaf(time.Minute, pay.As(unsafe)), lt.OK)
-		a.Call(t.Context(), idempotent)
+		_ = a.Call(t.Context(), idempotent)
 		lt.Equal(t, "while it runs", lt.Trail(a.Call(t.Context(), idempotent)), "a:skip:concurrency_limit")
 		time.Sleep(time.Minute)
 		lt.Equal(t, "afterwards", a.Call(t.Context(), idempotent), nil)
@@ -194,7 +195,7 @@ func TestAPanicFreesWhatTheAttemptHeldAndGoesOnUp(t *testing.T) {
 			a := lt.New(t, "a", p.Or(oneTry), lt.Down,
 				func(context.Context) error { panic("boom") },
 				func(context.Context) error { runtime.Goexit(); return nil }, lt.OK)
-			a.Call(t.Context(), idempotent)
+			_ = a.Call(t.Context(), idempotent)
 			time.Sleep(5 * time.Second)
 			began := time.Now()
 			for _, want := range []any{"boom", nil} {
@@ -213,7 +214,7 @@ func TestAPanicFreesWhatTheAttemptHeldAndGoesOnUp(t *testing.T) {
 
 func TestTheContextEndsWhenTheFunctionReturns(t *testing.T) {
 	var kept context.Context
-	lt.New(t, "a", defaults, func(ctx context.Context) error { kept = ctx; return nil }).Call(t.Context(), idempotent)
+	_ = lt.New(t, "a", defaults, func(ctx context.Context) error { kept = ctx; return nil }).Call(t.Context(), idempotent)
 	<-kept.Done()
 	lt.Equal(t, "error", kept.Err(), context.Canceled)
 }
@@ -227,7 +228,7 @@ func TestOnlyTheInnermostWrapperRetries(t *testing.T) {
 
 		refused := lt.New(t, "refused", defaults, lt.Fail(classify.AuthFailure, classify.OutcomeNotExecuted))
 		outer = lt.New(t, "outer", defaults, refused.As(idempotent))
-		outer.Call(t.Context(), idempotent)
+		_ = outer.Call(t.Context(), idempotent)
 		lt.Equal(t, "inner state", refused.Guard.State().Status, breaker.Held)
 		lt.Equal(t, "outer state", outer.Guard.State().Status, breaker.Closed)
 	})
@@ -238,7 +239,7 @@ func TestRetriesStayWithinTheBudgetInAnOutage(t *testing.T) {
 		a := lt.New(t, "a", resilience.Policy{Circuit: breaker.Settings{Failures: 1 << 30}}, lt.Down)
 		var wg sync.WaitGroup
 		for range 2000 {
-			wg.Go(func() { a.Call(t.Context(), idempotent) })
+			wg.Go(func() { _ = a.Call(t.Context(), idempotent) })
 			time.Sleep(time.Millisecond)
 		}
 		if wg.Wait(); a.Runs() < 2300 || a.Runs() > 2440 {
@@ -252,7 +253,7 @@ func TestRetriesStayWithinTheBudgetInAnOutage(t *testing.T) {
 func TestARateLimitIsWaitedForOnlyWithinPatience(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := lt.New(t, "a", resilience.Policy{Limits: resilience.Limits{RequestsPerMinute: 1}}, lt.OK)
-		a.Call(t.Context(), unsafe)
+		_ = a.Call(t.Context(), unsafe)
 		f := a.Call(t.Context(), unsafe)
 		lt.Equal(t, "trail", lt.Trail(f), "a:skip:rate_limit")
 		lt.Equal(t, "outcome", f.Outcome(), classify.OutcomeNotExecuted)
@@ -267,7 +268,7 @@ func TestTheCapQueuesSomeCallsAndRefusesTheRest(t *testing.T) {
 		a := lt.New(t, "a", resilience.Policy{Limits: resilience.Limits{Concurrent: 2, Queue: 1}}, lt.After(time.Second, lt.OK))
 		var wg sync.WaitGroup
 		for range 10 {
-			wg.Go(func() { a.Call(t.Context(), idempotent) })
+			wg.Go(func() { _ = a.Call(t.Context(), idempotent) })
 		}
 		synctest.Wait()
 		lt.Equal(t, "running", a.Runs(), 2)
@@ -282,7 +283,7 @@ func TestConcurrentCallsShareNestedBudgets(t *testing.T) {
 		run := resilience.WithBudget(t.Context(), resilience.Budget{Attempts: 5})
 		var wg sync.WaitGroup
 		for range 20 {
-			wg.Go(func() { a.Call(resilience.WithBudget(run, resilience.Budget{Attempts: 100}), idempotent) })
+			wg.Go(func() { _ = a.Call(resilience.WithBudget(run, resilience.Budget{Attempts: 100}), idempotent) })
 		}
 		wg.Wait()
 		f := a.Call(run, idempotent)

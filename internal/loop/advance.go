@@ -50,8 +50,8 @@ func (c *call) repair(a *Attempt, f *classify.Failure) {
 // target is ready to take the call.
 func (c *call) blame(a *Attempt, f *classify.Failure) (otherReady bool) {
 	otherReady = c.otherReady(a.Index, f)
-	d, class := f.Detail(), f.Class()
-	if d.Wait == 0 && (c.plan.Kind == Tool && class == classify.Unknown || c.plan.Kind == HTTP && d.RateLimit) {
+	class := f.Class()
+	if c.blameless(f) {
 		a.lease.Release()
 	} else {
 		a.lease.Done(f, need(otherReady))
@@ -63,6 +63,18 @@ func (c *call) blame(a *Attempt, f *classify.Failure) (otherReady bool) {
 		a.target.retries.fail()
 	}
 	return otherReady
+}
+
+// blameless reports whether this kind of call keeps f from its target's health.
+func (c *call) blameless(f *classify.Failure) bool {
+	switch d, class := f.Detail(), f.Class(); {
+	case d.Wait > 0:
+		return false
+	case c.plan.Kind == HTTP:
+		return d.RateLimit || class.SkipsModel()
+	default:
+		return c.plan.Kind == Tool && class == classify.Unknown
+	}
 }
 
 func need(otherReady bool) breaker.Need {

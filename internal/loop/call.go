@@ -203,7 +203,7 @@ func (c *call) unwind() {
 			c.record(a, errPanic, c.ending)
 		}
 	}
-	c.fail()
+	_ = c.fail()
 }
 
 func (c *call) requestID() string {

@@ -91,6 +91,9 @@ func Func[In, Out any](plan *Plan, steps *Steps[In, Out]) func(context.Context, 
 // or with nil. It returns the call's failure. Call it once, after Run.
 func (a *Attempt) Finish(err error) *classify.Failure {
 	c := a.rest
+	if c.over {
+		return nil // ending an effect twice would hide another that is still pending
+	}
 	a.kept = false
 	f := c.conclude(a, err)
 	if f == nil {

@@ -68,7 +68,7 @@ func TestABudgetKeepsACallFromADearerBackup(t *testing.T) {
 			{Target: g.Target("dear", "", "n"), Price: loop.Price{Input: 1e6}},
 		}
 		ctx := resilience.WithBudget(t.Context(), resilience.Budget{Cost: 10})
-		request(ctx, choices, lt.OK, lt.OK)
+		_, _ = request(ctx, choices, lt.OK, lt.OK)
 		_, f := request(ctx, choices, lt.Fail(classify.ModelUnavailable, classify.OutcomeNotExecuted), lt.OK)
 		lt.Equal(t, "trail", lt.Trail(f), "cheap:failover:not_retryable dear:skip:run_budget")
 		lt.Equal(t, "spent", resilience.Spent(ctx), resilience.Budget{Attempts: 2, Tokens: 150, Cost: 4.2})
@@ -104,7 +104,7 @@ func TestEverySuccessOfARaceIsReturnedOrDiscarded(t *testing.T) {
 		var open atomic.Int64
 		for range 300 {
 			tie := time.Now().Add(2 * time.Second)
-			loop.Run(t.Context(), plan, &loop.Steps[int, int]{
+			_, _, _ = loop.Run(t.Context(), plan, &loop.Steps[int, int]{
 				Do:      func(*loop.Attempt, int) (int, error) { open.Add(1); time.Sleep(time.Until(tie)); return 0, nil },
 				Discard: func(int) { open.Add(-1) },
 			}, 0)
@@ -115,16 +115,20 @@ func TestEverySuccessOfARaceIsReturnedOrDiscarded(t *testing.T) {
 	})
 }
 
-func TestAToolsOddErrorsLeaveItsHealthAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		target := group(t, "p", resilience.Policy{}).Target("a", "", "")
-		plan := &loop.Plan{Kind: loop.Tool, Choices: []loop.Choice{{Target: target}}}
-		odd := lt.Fail(classify.Unknown, classify.OutcomeFailed)
-		for range 50 {
-			loop.Run(t.Context(), plan, &loop.Steps[int, int]{Do: func(a *loop.Attempt, _ int) (int, error) { return 0, odd(a) }}, 0)
-		}
-		lt.Equal(t, "state", target.Health().State(breaker.Spare), breaker.State{})
-	})
+func TestSomeKindsOfCallAreSparedBlame(t *testing.T) {
+	for _, c := range []struct {
+		kind  loop.Kind
+		class classify.Class
+	}{{loop.Tool, classify.Unknown}, {loop.HTTP, classify.AuthFailure}, {loop.HTTP, classify.ModelUnavailable}} {
+		synctest.Test(t, func(t *testing.T) {
+			target := group(t, "p", resilience.Policy{}).Target("a", "", "")
+			plan, step := &loop.Plan{Kind: c.kind, Choices: []loop.Choice{{Target: target}}}, lt.Fail(c.class, classify.OutcomeFailed)
+			for range 50 {
+				_, _, _ = loop.Run(t.Context(), plan, &loop.Steps[int, int]{Do: func(a *loop.Attempt, _ int) (int, error) { return 0, step(a) }}, 0)
+			}
+			lt.Equal(t, string(c.class), target.Health().State(breaker.Spare), breaker.State{})
+		})
+	}
 }
 
 func TestAnOutageDoesNotFloodTheJournal(t *testing.T) {
@@ -132,7 +136,7 @@ func TestAnOutageDoesNotFloodTheJournal(t *testing.T) {
 		g := group(t, "p", resilience.Policy{})
 		choices := []loop.Choice{{Target: g.Target("a", "", "m")}, {Target: g.Target("b", "", "n")}}
 		for range 100 {
-			request(t.Context(), choices, lt.Limited(time.Hour), lt.OK)
+			_, _ = request(t.Context(), choices, lt.Limited(time.Hour), lt.OK)
 		}
 		entries := g.Journal.Entries()
 		lt.Equal(t, "entries", len(entries), 2)

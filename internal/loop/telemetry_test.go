@@ -111,7 +111,7 @@ func TestARescuedCallShowsEveryDecision(t *testing.T) {
 		}
 		a := lt.New(t, "a", r.Policy, lt.Limited(time.Second), lt.Limited(time.Minute))
 		for range 2 {
-			request(t.Context(), choices, a.Step, lt.After(2*time.Second, lt.OK))
+			_, _ = request(t.Context(), choices, a.Step, lt.After(2*time.Second, lt.OK))
 		}
 		r.expect(t,
 			"span attempt client Error target=a class=transient outcome=unknown decision=retry reason=retryable wait_ms=1000 server.address=a.example",
@@ -154,7 +154,7 @@ func TestAHedgesLoserIsNoError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := record()
 		r.HedgeAfter = time.Second
-		lt.New(t, "a", r.Policy, lt.Hang, lt.OK).Call(t.Context(), resilience.Idempotent)
+		_ = lt.New(t, "a", r.Policy, lt.Hang, lt.OK).Call(t.Context(), resilience.Idempotent)
 		r.expect(t, "span attempt Unset reason=hedge_lost", "span attempt hedge=true decision=served", "span a attempts=2 result=ok")
 	})
 }
@@ -180,8 +180,8 @@ func TestProvidersInstalledAfterTheGuardAreUsed(t *testing.T) {
 	early := resilience.Policy{TracerProvider: otel.GetTracerProvider(), MeterProvider: otel.GetMeterProvider()}
 	a, b, r := lt.New(t, "a", resilience.Policy{}, lt.OK), lt.New(t, "b", early, lt.OK), record()
 	for range 2 {
-		a.Call(t.Context(), resilience.Idempotent)
-		b.Call(t.Context(), resilience.Idempotent)
+		_ = a.Call(t.Context(), resilience.Idempotent)
+		_ = b.Call(t.Context(), resilience.Idempotent)
 		otel.SetTracerProvider(r.TracerProvider)
 		otel.SetMeterProvider(r.MeterProvider)
 	}
@@ -195,7 +195,7 @@ func TestCallersCannotMakeLabelsWithoutBound(t *testing.T) {
 	r := record()
 	g := group(t, "p", resilience.Policy{MeterProvider: r.MeterProvider})
 	for i := range 1000 {
-		request(t.Context(), []loop.Choice{{Target: g.Target("a", fmt.Sprint("key", i), fmt.Sprint("model", i))}}, lt.Fail(classify.Denied, classify.OutcomeFailed))
+		_, _ = request(t.Context(), []loop.Choice{{Target: g.Target("a", fmt.Sprint("key", i), fmt.Sprint("model", i))}}, lt.Fail(classify.Denied, classify.OutcomeFailed))
 	}
 	calls := slices.DeleteFunc(r.lines(t), func(l string) bool { return !strings.HasPrefix(l, "backstop.calls ") })
 	if len(calls) > 257 {
