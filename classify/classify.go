@@ -104,6 +104,9 @@ func assert(err error, outcome Outcome) error {
 	case outcome == OutcomeFailed && (f.Class() == Unknown || f.origin.vague):
 		// A function's own "invalid" or "insufficient funds" is its answer, not a provider's.
 		f = newFailure(origin{class: ExecutionFailed, cause: err, rule: ruleAsserted}, outcome, fault.Detail{})
+	case outcome == OutcomeFailed && f.Status() == 0 && f.Class().SkipsModel():
+		// "Balance too low" may be about this caller's data, so like an echo it holds nobody else.
+		f.detail.Echoed, f.detail.Structured = true, false
 	}
 	f.outcome, f.detail.Asserted = outcome, true
 	return f

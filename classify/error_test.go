@@ -100,6 +100,12 @@ func TestAssertionsKeepWhatIsKnown(t *testing.T) {
 	}
 }
 
+func TestAFunctionsOwnRefusalPlacesNoHold(t *testing.T) {
+	if f := classify.Error(classify.Failed(errors.New("balance too low"))); !f.Detail().Echoed {
+		t.Errorf("%v is evidence against the target", f)
+	}
+}
+
 func TestNothingUndoesAStop(t *testing.T) {
 	gate := &fault.SecurityStop{Reason: "bad_signature"}
 	for name, wrap := range map[string]func(error) error{

@@ -117,7 +117,9 @@ func looseRules() []rule {
 			unexpected|unknown error ~ processing|server|occurred & try|retry, try|retry your request, encountered an error
 			unable to process your request, encountered an issue|problem, something went wrong, empty response from
 			experiencing ~ issue|problem|difficulties|outage`},
-		{name: "says_model_missing", class: ModelUnavailable, marks: generic, phrases: `not found error|exception & MODEL, requested entity ~ ABSENT`},
+		{name: "says_model_missing", class: ModelUnavailable, marks: generic, phrases: `
+			not found error|exception & MODEL, requested entity ~ ABSENT
+			unknown provider & MODEL`},
 		{name: "says_no_funds", class: QuotaExhausted, marks: vague, phrases: `LACKS ~ fund|point|token, payment required, billing`},
 		{name: "says_forbidden", class: AuthFailure, marks: vague | generic, phrases: `
 			forbidden, access|permission denied, not authorized|authorised|authenticated|logged_in, 无权|没有权限|权限不足|禁止访问`},
@@ -128,7 +130,8 @@ func looseRules() []rule {
 			can not be empty|null|used, invalid|missing|unexpected PARAM|INPUT|FEATURE|type|format|url, expected ~ got|but|received, 不支持|不能为空|不合法|无效
 			is|are invalid, not route to
 			REQUESTPART & not|must|missing|empty|blank|required|expected|ensure|only|too_small|at_most|at_least|unknown|unexpected|duplicate|MAX
-			invalid REQUESTPART`},
+			invalid REQUESTPART
+			!did not provide|return|produce|respond`},
 		{name: "says_unavailable", class: Transient, marks: vague, phrases: `unavailable, try again, temporary|temporarily, busy, 重试|不可用`},
 	}
 }

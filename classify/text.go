@@ -90,8 +90,8 @@ func (f *Failure) cause() string {
 	if text == "" && o.cause != nil {
 		text = describe(o.cause)
 	}
-	// Redaction comes first, so that no cut leaves half a secret.
-	text = f.redact(text)
+	// Redaction comes before the cut to maxCause, which could leave half a secret.
+	text = f.redact(text[:min(len(text), maxText)])
 	if gjson.Valid(text) {
 		text = cmp.Or(messageIn(text), text)
 	}

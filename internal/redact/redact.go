@@ -56,8 +56,12 @@ func (r *Redactor) Text(text string) string { return r.nested(text, 0) }
 const maxNesting = 8
 
 func (r *Redactor) nested(text string, depth int) string {
+	openers := `{["`
+	if depth == 0 {
+		openers += "-0123456789tfn"
+	}
 	if start := strings.TrimLeft(text, " \t\r\n"); depth < maxNesting && start != "" &&
-		strings.IndexByte(`{["`, start[0]) >= 0 && json.Valid([]byte(text)) {
+		strings.IndexByte(openers, start[0]) >= 0 && json.Valid([]byte(text)) {
 		return r.json(text, depth)
 	}
 	return apply(text, recognize(text, r.find(text, nil)))
