@@ -30,6 +30,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		serveCommand(),
+		initCommand(),
+		checkCommand(),
 		versionCommand(),
 		callsCommand(),
 		demoCommand(),

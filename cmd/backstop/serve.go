@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -49,26 +50,13 @@ calls finish; a second one ends them.`,
 			if _, _, err := net.SplitHostPort(address); err != nil {
 				return usageError{fmt.Errorf("--listen: want a host and a port, such as %s", defaultAddress)}
 			}
-			hangups := make(chan os.Signal, 1)
-			signal.Notify(hangups, syscall.SIGHUP)
-			defer signal.Stop(hangups)
+			slog.SetDefault(logger) // OpenTelemetry reports there
+			defer runtime.KeepAlive(paceCollector())
 			cfg, err := serverConfig(file, cmd.Flags().Changed("config"))
 			if err != nil {
 				return err
 			}
-
-			slog.SetDefault(logger) // OpenTelemetry reports there
-			defer runtime.KeepAlive(paceCollector())
-			listener, err := net.Listen("tcp", address)
-			if err != nil {
-				return err
-			}
-			s, err := server.New(cmd.Context(), listener, cfg, server.Options{Logger: logger})
-			if err != nil {
-				return err
-			}
-			go s.Watch(cmd.Context(), hangups)
-			return s.Serve(cmd.Context())
+			return serve(cmd.Context(), cfg, file, address, logger)
 		},
 	}
 	cmd.Flags().StringVarP(&file, "config", "c", defaultFile, "the config `file`")
@@ -76,6 +64,33 @@ calls finish; a second one ends them.`,
 	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	cmd.Flags().StringVar(&format, "log-format", "text", "text or json")
 	return cmd
+}
+
+func serve(ctx context.Context, cfg server.Config, file, address string, logger *slog.Logger) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // never undone, or one would cut the drain short
+	tools, err := toolsOf(cfg, file)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	s, err := server.New(ctx, listener, cfg, server.Options{Logger: logger})
+	if err != nil {
+		return err
+	}
+
+	// What stands beside the transport is attached here, before the first call.
+	if tools.Ledger != "" {
+		inbox := &lazyInbox{config: tools}
+		defer inbox.close()
+		s.Status.Tools = inbox
+	}
+
+	go s.Watch(ctx, hangups)
+	return s.Serve(ctx)
 }
 
 // serverConfig loads a file. Only one that was not named may be missing, and

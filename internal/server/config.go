@@ -24,13 +24,17 @@ const (
 	adminKeyVar   = "BACKSTOP_ADMIN_KEY"
 )
 
-// A Config is everything that a config file says. Only Provider is required.
+// A Config is what a server follows. Only Provider is required.
 type Config struct {
 	Provider provider.Config
 	Server   Settings
 
-	path string // of the file, if there is one
-	text []byte // that it held
+	// File is the file that it came from, for the sections that others read.
+	// It is nil if there was none.
+	File *configfile.File
+
+	path string
+	text []byte
 }
 
 // Settings are the config file's server section.
@@ -52,8 +56,7 @@ type Settings struct {
 	TLSKey  string `yaml:"tls_key"`
 }
 
-// Load reads and validates every section of a config file. It opens nothing
-// that the file names but a TLS certificate.
+// Load reads and validates the provider's and the server's sections of a file.
 func Load(path string) (Config, error) {
 	text, err := read(path)
 	if err != nil {
@@ -78,11 +81,11 @@ func read(path string) ([]byte, error) {
 }
 
 func parse(path string, text []byte) (Config, error) {
-	cfg := Config{path: path, text: text}
 	f, err := configfile.Parse(path, text)
 	if err != nil {
 		return Config{}, err
 	}
+	cfg := Config{File: f, path: path, text: text}
 	cfg.Provider, err = configfile.Decode(f, func(c provider.Config) error {
 		_, err := c.Describe()
 		return err

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/backstop/backstop/provider"
+	"github.com/backstop/backstop/status"
 )
 
 // What a client is allowed. None of these limits how long an answer may take.
@@ -41,6 +42,10 @@ type Options struct {
 
 // A Server serves one listener.
 type Server struct {
+	// Status is what the status page shows: at first, the transport's targets.
+	// Add to it before calling Serve.
+	Status status.Options
+
 	listener  net.Listener
 	logger    *slog.Logger
 	transport *provider.Transport
@@ -85,7 +90,7 @@ func New(ctx context.Context, listener net.Listener, cfg Config, o Options) (_ *
 	if err := s.Reload(cfg); err != nil {
 		return nil, err
 	}
-	s.status = http.NotFoundHandler()
+	s.Status.Guards = s.transport.Guards
 	return s, nil
 }
 
@@ -103,6 +108,7 @@ func (s *Server) URL() string {
 // Serve serves until ctx ends, and then lets open calls finish.
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.close()
+	s.status = http.StripPrefix("/status", status.Handler(s.Status))
 	calls, cut := context.WithCancel(context.WithoutCancel(ctx))
 	defer cut()
 	web := &http.Server{
@@ -203,9 +209,9 @@ func unless(refused *refusal, h http.Handler) http.Handler {
 	return h
 }
 
-func text(status int, line string) http.Handler {
+func text(code int, line string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(status)
+		w.WriteHeader(code)
 		_, _ = io.WriteString(w, line+"\n")
 	})
 }

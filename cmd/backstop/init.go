@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"text/template"
+
+	"github.com/spf13/cobra"
+)
+
+func initCommand() *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Write a starter config file",
+		Long: `Write a commented config file. Providers whose keys are in the environment are
+turned on; the file names the variables and holds no key. An existing file is
+never replaced.`,
+		Example: `  backstop init
+  backstop init --config -    # print it`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if file == "-" {
+				return writeStarter(cmd.OutOrStdout())
+			}
+			// Keys may be pasted into it later.
+			f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+			if errors.Is(err, fs.ErrExist) {
+				return fmt.Errorf("%s already exists; remove it, or name another file with --config", file)
+			} else if err != nil {
+				return err
+			}
+			if err := errors.Join(writeStarter(f), f.Close()); err != nil {
+				return errors.Join(err, os.Remove(file))
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Edit it, then run 'backstop check --probe' and 'backstop serve'.\n", file)
+			return err
+		},
+	}
+	cmd.Flags().StringVarP(&file, "config", "c", defaultFile, "the `file` to write, or - for standard output")
+	return cmd
+}
+
+func writeStarter(w io.Writer) error {
+	needs := func(variable string) string {
+		if strings.TrimSpace(os.Getenv(variable)) == "" {
+			return "# "
+		}
+		return ""
+	}
+	return template.Must(template.New("").Funcs(template.FuncMap{"needs": needs}).Parse(starter)).Execute(w, defaultAddress)
+}
+
+const starter = `# backstop's config. "backstop check" validates it, and "backstop serve" reloads
+# it when it changes. ${NAME} is an environment variable, which must be set.
+
+# A known name brings its address and APIs. Any other name needs a base_url.
+providers:
+  {{needs "OPENAI_API_KEY"}}openai: {api_key: "${OPENAI_API_KEY}"}
+  {{needs "ANTHROPIC_API_KEY"}}anthropic: {api_key: "${ANTHROPIC_API_KEY}"}
+  {{needs "GEMINI_API_KEY"}}gemini: {api_key: "${GEMINI_API_KEY}"}
+  ollama: {base_url: "http://localhost:11434"}
+
+# A request's model names a route, whose targets are tried in order. Point an
+# SDK at http://{{.}}/v1 and ask for the model "chat".
+routes:
+  chat:
+    {{needs "OPENAI_API_KEY"}}- {provider: openai, model: gpt-5}
+    {{needs "ANTHROPIC_API_KEY"}}- {provider: anthropic, model: claude-sonnet-4-5}
+    {{needs "GEMINI_API_KEY"}}- {provider: gemini, model: gemini-2.5-flash}
+    - {provider: ollama, model: qwen3}
+
+# These are the defaults. A provider's own policy overrides them, field by field.
+# policy:
+#   retry: {attempts: 3, patience: 2s}
+#   timeouts: {attempt: 9m30s, first_token: 5m, idle: 5m}
+
+# To listen on any address but loopback, callers need keys.
+# server:
+#   client_keys: ["${MY_AGENT_KEY}"]
+#   admin_key: "${BACKSTOP_ADMIN_KEY}"    # for the status page
+
+# For "backstop mcp": where tool calls are recorded, and which may run.
+# ledger: backstop.db
+# tools:
+#   rules:    # the first match wins; no match allows
+#     - {match: "drop_*", decision: deny}
+#     - {match: "wire_*", decision: needs_approval}
+`
