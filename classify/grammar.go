@@ -52,7 +52,7 @@ type grammar struct {
 
 	boilerplate [][]phrase.Word
 
-	shortWindow, longWindow, namedDaily, zeroLimit, limitSize, requestSize phrase.List
+	shortWindow, longWindow, namedDaily, zeroLimit, limitSize, requestSize, notTokens phrase.List
 }
 
 type compiledRule struct {
@@ -67,6 +67,7 @@ var loadGrammar = sync.OnceValue(func() *grammar {
 		set: set, roles: roles(), units: units(),
 		shortWindow: set.Add(shortWindow), longWindow: set.Add(longWindow), namedDaily: set.Add(namedDaily),
 		zeroLimit: set.Add(zeroLimit), limitSize: set.Add(limitSize), requestSize: set.Add(requestSize),
+		notTokens: set.Add(notTokens),
 	}
 	for _, words := range boilerplate {
 		g.boilerplate = append(g.boilerplate, phrase.Words(words))

@@ -21,6 +21,7 @@ const (
 	zeroLimit   = `limit 0, quota value 0, quota limit value 0, limit of|is 0`
 	limitSize   = `limit #`
 	requestSize = `requested #`
+	notTokens   = `# byte|kb|mb|mib|character|pixel, string ~ length, expected max length`
 )
 
 const (
@@ -109,15 +110,15 @@ var wordRequest, wordOver = phrase.Of("request"), phrase.Of("gt")
 
 // tokenCounts returns the size of an overflowing request and the limit, each 0 if not stated.
 func (r *reading) tokenCounts() (requested, limit int) {
+	if _, ok := r.find(r.notTokens); ok {
+		return 0, 0
+	}
 	var buf [8]int
 	amounts := buf[:0]
 	for i, t := range r.text.Tokens {
 		if t.Flags&(phrase.Number|phrase.Inside) != phrase.Number || t.Value < 10 || t.Value > math.MaxInt32 ||
 			t.Value != math.Trunc(t.Value) || r.token(i+1).Start == t.End || r.role(i-1)&beforeStatus != 0 || r.isStatus(i) {
 			continue
-		}
-		if notTokens(r.token(i + 1).Word) {
-			return 0, 0
 		}
 		if n := int(t.Value); limit == 0 && r.isLimit(i) {
 			limit = n
@@ -141,10 +142,6 @@ func (r *reading) tokenCounts() (requested, limit int) {
 		return amounts[0] + amounts[1], limit
 	}
 	return 0, limit
-}
-
-func notTokens(unit phrase.Word) bool {
-	return unit == phrase.Of("byte") || unit == phrase.Of("mb") || unit == phrase.Of("character")
 }
 
 // isLimit reports whether the nearest cue before number i, in its sentence, names a limit.

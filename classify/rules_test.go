@@ -220,6 +220,7 @@ func TestOverflowReportsItsTokens(t *testing.T) {
 		"request (2052 tokens) exceeds the available context size (512 tokens)":            {2052, 512},
 		"Request too large for acme-70b-0613: Limit 600, Requested 750":                    {750, 600},
 		"The input exceeds the maximum number of tokens allowed (8000)":                    {0, 8000},
+		"The string is too long: its maximum length is 800, not 900":                       {0, 0},
 		"The image is too large: 900 bytes > 800 bytes":                                    {0, 0},
 	} {
 		if requested, limit := reply(400, envelope(message)).Tokens(); [2]int{requested, limit} != want {
