@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -42,7 +43,7 @@ func (p *proxy) newCall(r *asked) *call {
 }
 
 func (c *call) run() {
-	p := c.p
+	p, began := c.p, time.Now()
 	defer close(c.done)
 	defer c.cancel(nil)
 	e := p.calls.Call(c.ctx, mcpcall.Call{
@@ -61,9 +62,9 @@ func (c *call) run() {
 	if e.Err == nil {
 		success = e.ID
 	}
-	// A client that hangs up on a running call will not read its answer. One that
-	// closed its end before the call began is a script, and will.
-	if r == nil || heard && p.hungUp.Load() {
+	// A client that hangs up on a call that is running, or has been waiting, will
+	// not read its answer. One that closed its end at once is a script, and will.
+	if hungUp := p.hungUp.Load(); r == nil || hungUp != nil && (heard || hungUp.Sub(began) > time.Second) {
 		p.delivered(success, false)
 		success = 0
 	}
@@ -110,7 +111,7 @@ func (c *call) send(ctx context.Context) (mcpcall.Answer, error) {
 	for {
 		c.mu.Lock()
 		r, later := c.current, c.rounds > 0
-		c.heard = c.heard || !c.p.hungUp.Load()
+		c.heard = c.heard || c.p.hungUp.Load() == nil
 		c.mu.Unlock()
 		if r == nil {
 			return mcpcall.Answer{}, errBetweenRounds

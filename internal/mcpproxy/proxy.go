@@ -32,10 +32,10 @@ type proxy struct {
 	up    *upstream
 	calls *mcpcall.Server
 
-	queue   chan func()    // what the client sent, in order, until it is on its way
-	busy    sync.WaitGroup // work that the end of input waits for
-	running sync.WaitGroup // guarded calls, which must write their records
-	hungUp  atomic.Bool
+	queue   chan func()               // what the client sent, in order, until it is on its way
+	busy    sync.WaitGroup            // work that the end of input waits for
+	running sync.WaitGroup            // guarded calls, which must write their records
+	hungUp  atomic.Pointer[time.Time] // when the client's input ended
 
 	outMu sync.Mutex
 	out   *bufio.Writer
@@ -94,7 +94,7 @@ func (p *proxy) read(in io.Reader) {
 		case errors.Is(err, errTooLarge):
 			p.write(errorResponse("null", codeInvalidRequest, err.Error()))
 		default:
-			p.hungUp.Store(true)
+			p.hungUp.Store(new(time.Now()))
 			defer time.AfterFunc(linger, func() { p.stop(io.EOF) }).Stop()
 			p.busy.Wait()
 			p.stop(fmt.Errorf("reading from the client: %w", err))

@@ -69,12 +69,12 @@ func (p *proxy) forward(r *asked, begun func()) {
 		if r.method == methodList {
 			p.calls.Forget() // what the client sees must not be newer than what we go by
 		}
-		if reply.fault.Exists() {
-			p.finish(r, response(r.id.Raw, "error", p.up.redact(reply.fault.Raw)), 0)
-			return
-		}
-		p.up.remember(r.message)
 		text := reply.withID(r.id.Raw)
+		if reply.fault.Exists() {
+			text = set(text, "error", p.up.redact(reply.fault.Raw))
+		} else {
+			p.up.remember(r.message)
+		}
 		if r.method == methodListen && reply.result.Get(subscriptionPath).Exists() {
 			text = set(text, "result."+subscriptionPath, r.id.Raw)
 		}

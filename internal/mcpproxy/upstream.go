@@ -114,9 +114,12 @@ func (u *upstream) subscribed() bool {
 
 // wait returns when every server has ended. The upstream's context must have.
 func (u *upstream) wait() {
-	u.mu.Lock() // a connect that saw the context alive has been counted
-	defer u.mu.Unlock()
-	u.closing.Wait()
+	u.mu.Lock()
+	dialed := u.dialed // a connect that saw the context alive has been counted by now
+	u.mu.Unlock()
+	if dialed {
+		u.closing.Wait()
+	}
 }
 
 // ask sends a request. It is sent again only if a server that was already dead

@@ -6,8 +6,10 @@ import (
 	"io"
 	"net"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -258,6 +260,53 @@ func TestASuccessAfterTheClientHungUpIsKeptForTheNext(t *testing.T) {
 	w.server.answer("tools/list", onlyWrite)
 	w.client.next("written")
 	w.quiet()
+}
+
+func TestEveryAttemptOfAKeyedCallCarriesItsKey(t *testing.T) {
+	w := newWire(t, "tools: {rules: [{match: write, keyed: true}]}")
+	keyOf := func(call string) string { return gjson.Get(call, "params._meta.backstop/idempotency-key").Str }
+	w.client.send(callWrite, 1)
+	w.server.answer("tools/list", onlyWrite)
+	first := keyOf(w.server.next("tools/call"))
+	w.server.Close()
+	w.restarted()
+	retry := w.server.next("tools/call")
+	w.server.send(`{"id":%s,"result":%s}`, idOf(retry), written)
+	w.client.next("written")
+
+	w.client.send(callWrite, 2)
+	w.server.answer("tools/list", onlyWrite)
+	if next := keyOf(w.server.next("tools/call")); first == "" || keyOf(retry) != first || next == first {
+		t.Errorf("keys %q and %q, and then %q", first, keyOf(retry), next)
+	}
+}
+
+// The cancellation lands before, during or after the recording of the success.
+func TestACancellationThatRacesASuccessNeverLetsItRunAgain(t *testing.T) {
+	w := newWire(t, "")
+	const call = `{"id":%d,"method":"tools/call","params":{"name":"write","arguments":{"n":%d}}}`
+	for n := range 100 {
+		if w.client.send(call, 2*n, n); n == 0 {
+			w.server.answer("tools/list", onlyWrite)
+		}
+		line := w.server.next()
+		for strings.Contains(line, "cancelled") { // the last round's
+			line = w.server.next()
+		}
+		w.server.send(`{"id":%s,"result":%s}`, idOf(line), written)
+		time.Sleep(time.Duration(n) * 20 * time.Microsecond)
+		w.client.send(cancel+"\n"+call+"\n"+`{"method":"mark"}`, strconv.Itoa(2*n), 2*n+1, n)
+		for answered, marked := false, false; !answered || !marked; {
+			select {
+			case line := <-w.client.lines:
+				answered = answered || idOf(line) == strconv.Itoa(2*n+1)
+			case line := <-w.server.lines:
+				if marked = marked || strings.Contains(line, "mark"); line == "" || strings.Contains(line, "tools/call") {
+					t.Fatalf("in round %d the server got %q", n, line)
+				}
+			}
+		}
+	}
 }
 
 func TestSecretsAreKeptOutOfErrors(t *testing.T) {
