@@ -106,19 +106,19 @@ func pays(ctx context.Context, t *testing.T, pay payFunc, want string) {
 	}
 }
 
-func refused(ctx context.Context, t *testing.T, pay payFunc, want tool.Code) *tool.Error {
+func refused(ctx context.Context, t *testing.T, pay payFunc, want tool.Code) tool.Error {
 	t.Helper()
 	_, err := pay(ctx, rent)
 	return ending(t, err, want)
 }
 
-func ending(t *testing.T, err error, want tool.Code) *tool.Error {
+func ending(t *testing.T, err error, want tool.Code) tool.Error {
 	t.Helper()
 	e, ok := errors.AsType[*tool.Error](err)
 	if !ok || e.Code != want {
 		t.Fatalf("got %v, want code %s", err, want)
 	}
-	return e
+	return *e
 }
 
 func states(t *testing.T, box *tool.Box, want ...tool.State) []tool.Record {

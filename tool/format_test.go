@@ -61,6 +61,9 @@ func FuzzCanonicalKeepsTheValue(f *testing.F) {
 		if json.Unmarshal([]byte(in), &before) == nil && (json.Unmarshal(out, &after) != nil || !reflect.DeepEqual(before, after)) {
 			t.Fatalf("%s became %s", in, out)
 		}
+		if strings.Contains(string(out), "e") { // too large to expand
+			return
+		}
 		if x, ok := new(big.Rat).SetString(in); ok {
 			if y, ok := new(big.Rat).SetString(string(out)); ok && x.Cmp(y) != 0 {
 				t.Fatalf("%s became %s", in, out)

@@ -37,7 +37,7 @@ func TestAWriteWhoseConnectionDropsRunsOnceAndDoesNotFailOver(t *testing.T) {
 		Backups: []payTool{{Name: "wire", Func: backup.pay}},
 	})
 	e := refused(t.Context(), t, pay, tool.CodeStopped)
-	if server.Hits() != 1 || e.Kind != tool.TransportError || e.Reason != "ambiguous_outcome" || e.Decision != tool.FailClosed || !errors.Is(e, io.EOF) {
+	if server.Hits() != 1 || e.Kind != tool.TransportError || e.Reason != "ambiguous_outcome" || e.Decision != tool.FailClosed || !errors.Is(&e, io.EOF) {
 		t.Errorf("%d hits, %+v", server.Hits(), e)
 	}
 	backup.ran(t, 0)
@@ -132,7 +132,8 @@ func TestAKeyedCallKeepsItsKeyAndANewCallGetsAnother(t *testing.T) {
 }
 
 func TestProgressExtendsTheTimeoutUpToTheCap(t *testing.T) {
-	for work, want := range map[time.Duration]time.Duration{0: time.Minute, 100 * time.Second: 160 * time.Second, time.Hour: 5 * time.Minute} {
+	for _, c := range [][2]time.Duration{{0, time.Minute}, {100 * time.Second, 160 * time.Second}, {time.Hour, 5 * time.Minute}} {
+		work, want := c[0], c[1]
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
 			pay := add(t, newBox(t, tool.Config{Timeout: time.Minute, MaxTimeout: 5 * time.Minute}), payTool{Func: func(ctx context.Context, _ payment) (string, error) {
