@@ -38,7 +38,8 @@ type upstream struct {
 	group       *loop.Group
 	classifier  *classify.Classifier
 	credentials []*credential
-	funded      bool // the config gives it a credential of some kind
+	site        string // names it alike in every instance of a fleet
+	funded      bool   // the config gives it a credential of some kind
 }
 
 func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
@@ -85,7 +86,7 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 // newUpstream takes over the health and the refreshed keys of old, if that is
 // the same provider.
 func (t *table) newUpstream(r *resolved, old *upstream) (*upstream, error) {
-	u := &upstream{resolved: r, funded: r.Transport != nil || len(r.secrets()) > 0}
+	u := &upstream{site: siteOf(r.name, r.addresses()...), resolved: r, funded: r.Transport != nil || len(r.secrets()) > 0}
 	if old != nil && reflect.DeepEqual(old.doors, r.doors) && reflect.DeepEqual(old.Policy, r.Policy) {
 		u.group = old.group
 	} else {
@@ -139,6 +140,7 @@ func (t *table) other(o origin) *upstream {
 		if err != nil {
 			panic(err) // the policy was checked when the table was built
 		}
+		u.site = siteOf(r.name, &url.URL{Host: o.host})
 		return u
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/shared"
 )
 
 const (
@@ -60,6 +61,7 @@ func printable(name string) string {
 type recentTargets struct {
 	mu      sync.Mutex
 	targets *simplelru.LRU[targetID, *target]
+	adopt   atomic.Pointer[func(shared.Target)] // the fleet's
 }
 
 func (r *recentTargets) lock() *simplelru.LRU[targetID, *target] {
@@ -83,6 +85,7 @@ func (r *recentTargets) get(id targetID, create func(targetID) *target) *target 
 	if !ok {
 		id.model = strings.Clone(id.model) // it may be a slice of a long URL
 		t = create(id)
+		r.announce(t)
 		targets.Add(id, t)
 	}
 	return t

@@ -80,6 +80,7 @@ func (t *Transport) Reload(cfg Config) error {
 	if err != nil {
 		return fmt.Errorf("provider: %w", err)
 	}
+	t.recent.announceNew(t.table.Load(), next)
 	t.table.Store(next)
 	t.recent.keep(next)
 	return nil

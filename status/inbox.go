@@ -154,7 +154,7 @@ func (o Options) decide(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusOK, recordOf(decided))
 	case errors.Is(err, tool.ErrNotFound):
 		refuse(w, http.StatusNotFound, err.Error())
-	case errors.Is(err, tool.ErrConflict):
+	case errors.Is(err, tool.ErrState):
 		refuse(w, http.StatusConflict, err.Error())
 	default:
 		refuse(w, http.StatusServiceUnavailable, err.Error())

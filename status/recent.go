@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/internal/loop"
 )
@@ -85,9 +87,15 @@ func explain(f *classify.Failure) *failure {
 	e := &failure{Class: class, Outcome: f.Outcome(), Status: f.Status(), ID: f.ID(), Message: f.Message()}
 	aboutTarget := class.RetryHelps() || class.NeedsOtherKey() || class == classify.ModelUnavailable
 	if aboutTarget && !f.Detail().Echoed {
-		e.Text = clip(f.Error())
+		e.Text = clip(words(f))
 	}
 	return e
+}
+
+// words returns the redacted cause alone, which only a failure's JSON sets apart.
+func words(f *classify.Failure) string {
+	stored, _ := f.MarshalJSON() // of plain fields, so it cannot fail
+	return gjson.GetBytes(stored, "cause").Str
 }
 
 func clip(text string) string {

@@ -11,7 +11,6 @@
 package status
 
 import (
-	"context"
 	"embed"
 	"encoding/json"
 	"net/http"
@@ -28,17 +27,10 @@ type Options struct {
 	Guards func() []*resilience.Guard
 
 	// Tools adds the inbox of calls to approve, deny or resolve.
-	Tools box
+	Tools *tool.Box
 
 	// Fleet adds the state of sharing, as fleet.Fleet.State reports it.
 	Fleet func() Fleet
-}
-
-type box interface {
-	List(context.Context, tool.Query) ([]tool.Record, error)
-	Approve(context.Context, tool.ID, string) (tool.Record, error)
-	Deny(context.Context, tool.ID, string) (tool.Record, error)
-	Resolve(context.Context, tool.ID, tool.State, string) (tool.Record, error)
 }
 
 // Fleet is the same type as fleet.State, which documents it.

@@ -39,3 +39,16 @@ func (l *Limiter) allowance(now time.Time, res resource) (a Allowance) {
 	}
 	return a
 }
+
+// Used returns the largest part of a set limit that this instance's calls take
+// up now. It may be more than the share, if that has shrunk.
+func (l *Limiter) Used() (part float64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, q := range l.set {
+		if q != nil {
+			part = max(part, q.log.sum(time.Now())/q.limit)
+		}
+	}
+	return part
+}

@@ -1,0 +1,161 @@
+package fleet
+
+import (
+	"context"
+	_ "embed" // for the scripts
+	"encoding/hex"
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/backstop/backstop/internal/pins"
+)
+
+const (
+	maxWaiting = 10_000 // notices, and pins, that wait to be sent
+	retryAfter = 500 * time.Millisecond
+
+	// What the server keeps for instances that join later.
+	keptNotices, noticeLife = 10_000, time.Hour
+	keptPins, pinLife       = pins.Size, 30 * 24 * time.Hour
+)
+
+//go:embed notice.lua
+var noticeSource string
+
+// An outbox holds what is yet to be sent. Adding to it never waits for the server.
+type outbox struct {
+	mu      sync.Mutex
+	notices map[gate]notice // only a gate's latest matters
+	pins    []pin
+	dropped atomic.Int64
+
+	filled   chan struct{}
+	flushing chan struct{} // a lock that Close can stop waiting for
+}
+
+func (o *outbox) init() {
+	o.notices, o.filled, o.flushing = map[gate]notice{}, make(chan struct{}, 1), make(chan struct{}, 1)
+}
+
+func (o *outbox) addNotice(n notice) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch last, waiting := o.notices[n.gate]; {
+	case !waiting && len(o.notices) >= maxWaiting:
+		o.dropped.Add(1)
+	case !last.at.After(n.at):
+		o.notices[n.gate] = n
+	}
+	o.wake()
+}
+
+func (o *outbox) addPin(p pin) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.keep(append(o.pins, p))
+}
+
+// keep sets the waiting pins, less the oldest if there are too many.
+func (o *outbox) keep(all []pin) {
+	if excess := len(all) - maxWaiting; excess > 0 {
+		all = all[excess:]
+		o.dropped.Add(int64(excess))
+	}
+	o.pins = all
+	o.wake()
+}
+
+func (o *outbox) wake() {
+	select {
+	case o.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbox) take() (notices map[gate]notice, pinned []pin) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	notices, pinned = o.notices, o.pins
+	o.notices, o.pins = map[gate]notice{}, nil
+	return notices, pinned
+}
+
+func (o *outbox) putBack(notices map[gate]notice, pinned []pin) {
+	for _, n := range notices {
+		o.addNotice(n)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.keep(append(pinned, o.pins...))
+}
+
+func (f *Fleet) send(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.outbox.filled:
+		}
+		err := f.flush(ctx)
+		f.report(ctx, sending, err)
+		if err != nil && !sleep(ctx, retryAfter) {
+			return
+		}
+	}
+}
+
+// flush sends all that waits, in one round trip.
+func (f *Fleet) flush(ctx context.Context) error {
+	select {
+	case f.outbox.flushing <- struct{}{}:
+		defer func() { <-f.outbox.flushing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	notices, pinned := f.outbox.take()
+	batch := f.client.Pipeline()
+	for _, n := range notices {
+		f.queueNotice(ctx, batch, n)
+	}
+	sent := int64(batch.Len() + len(pinned))
+	for _, p := range pinned {
+		batch.XAdd(ctx, &redis.XAddArgs{Stream: f.prefix + "pins", MaxLen: keptPins, Approx: true, Values: []string{"json", encode(p)}})
+	}
+	if len(pinned) > 0 {
+		batch.Expire(ctx, f.prefix+"pins", pinLife)
+	}
+	if _, err := batch.Exec(ctx); err != nil {
+		f.outbox.putBack(notices, pinned)
+		return err
+	}
+	f.update(func(s *State) { s.Sent += sent })
+	return nil
+}
+
+// queueNotice leaves out a notice that went stale while the server was lost.
+func (f *Fleet) queueNotice(ctx context.Context, batch redis.Pipeliner, n notice) {
+	kind, slack := "open", time.Second
+	switch {
+	case n.Wait == 0 && time.Since(n.at) > silence, n.Wait > 0 && n.left() <= 0:
+		return
+	case n.Wait == 0 && n.Stated:
+		kind = "reset"
+	case n.Wait == 0:
+	case n.Stated:
+		kind, slack, n.Wait = "stated", blur, max(n.left(), 1)
+	default:
+		kind, slack, n.Wait = "shut", time.Second+n.Wait, max(n.left(), 1)
+	}
+	id := pins.Name(encode(n.gate))
+	keys := []string{f.prefix + "health", f.prefix + "gate:" + hex.EncodeToString(id[:])}
+	batch.Eval(ctx, noticeSource, keys, encode(n), kind, n.Wait.Milliseconds(), slack.Milliseconds(), keptNotices, noticeLife.Milliseconds())
+}
+
+func encode[T gate | notice | pin](v T) string {
+	text, _ := json.Marshal(v) // plain fields, so it cannot fail
+	return string(text)
+}

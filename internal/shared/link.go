@@ -1,0 +1,26 @@
+package shared
+
+import (
+	"github.com/backstop/backstop/internal/loop"
+	"github.com/backstop/backstop/internal/pins"
+)
+
+// A Target is one of a transport's targets.
+type Target struct {
+	*loop.Target
+
+	// Site is a digest that names the target's provider alike in every instance.
+	Site string
+}
+
+// A Link is what a transport lets its fleet see.
+type Link struct {
+	// Targets returns the configured targets, then others, latest used first.
+	Targets func() []Target
+
+	// Sessions and Responses are the transport's pins.
+	Sessions, Responses *pins.Table
+
+	// Unlink ends the link.
+	Unlink func()
+}
