@@ -40,6 +40,15 @@ func (c Config) Validate() error {
 	return nil
 }
 
+// String names the fleet and its server, without the password.
+func (c Config) String() string {
+	o, name, err := c.parse()
+	if err != nil {
+		return "no fleet"
+	}
+	return name + " at " + o.Addr
+}
+
 var validName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 // parse returns the client's options and the fleet's name. The parsers' own

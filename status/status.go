@@ -11,6 +11,7 @@
 package status
 
 import (
+	"context"
 	"embed"
 	"encoding/json"
 	"net/http"
@@ -27,10 +28,18 @@ type Options struct {
 	Guards func() []*resilience.Guard
 
 	// Tools adds the inbox of calls to approve, deny or resolve.
-	Tools *tool.Box
+	Tools Inbox
 
 	// Fleet adds the state of sharing, as fleet.Fleet.State reports it.
 	Fleet func() Fleet
+}
+
+// An Inbox lists and decides tool calls. A [*tool.Box] is one.
+type Inbox interface {
+	List(ctx context.Context, q tool.Query) ([]tool.Record, error)
+	Approve(ctx context.Context, id tool.ID, by string) (tool.Record, error)
+	Deny(ctx context.Context, id tool.ID, by string) (tool.Record, error)
+	Resolve(ctx context.Context, id tool.ID, as tool.State, by string) (tool.Record, error)
 }
 
 // Fleet is the same type as fleet.State, which documents it.

@@ -89,6 +89,9 @@ func describeConfig(cfg server.Config, file string) (string, error) {
 		}
 		fmt.Fprintf(&b, "tools: %s; calls are recorded in %s\n", counted(len(tools.Rules), "rule"), tools.Ledger)
 	}
+	if cfg.Fleet.URL != "" {
+		fmt.Fprintf(&b, "fleet: %v\n", cfg.Fleet)
+	}
 	return b.String(), nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/backstop/backstop/internal/server"
@@ -51,6 +52,7 @@ calls finish; a second one ends them.`,
 				return usageError{fmt.Errorf("--listen: want a host and a port, such as %s", defaultAddress)}
 			}
 			slog.SetDefault(logger) // OpenTelemetry reports there
+			logging.Disable()       // go-redis would print each failed dial; the fleet logs an outage once
 			defer runtime.KeepAlive(paceCollector())
 			cfg, err := serverConfig(file, cmd.Flags().Changed("config"))
 			if err != nil {

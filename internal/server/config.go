@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/backstop/backstop/fleet"
 	"github.com/backstop/backstop/internal/configfile"
 	"github.com/backstop/backstop/internal/fault"
 	"github.com/backstop/backstop/provider"
@@ -28,6 +29,7 @@ const (
 type Config struct {
 	Provider provider.Config
 	Server   Settings
+	Fleet    fleet.Config
 
 	// File is the file that it came from, for the sections that others read.
 	// It is nil if there was none.
@@ -91,6 +93,9 @@ func parse(path string, text []byte) (Config, error) {
 		return err
 	})
 	if err != nil {
+		return Config{}, err
+	}
+	if cfg.Fleet, err = configfile.Decode(f, fleet.Config.Validate); err != nil {
 		return Config{}, err
 	}
 	own, err := configfile.Decode[struct {

@@ -52,6 +52,8 @@ func (st *state) mayReplace(old *state) error {
 		return errors.New("removing the last client key or the admin key takes a restart")
 	case (st.certificate == nil) != (old.certificate == nil):
 		return errors.New("turning TLS on or off takes a restart")
+	case st.Fleet.URL != old.Fleet.URL:
+		return errors.New("joining, leaving or changing a fleet takes a restart")
 	}
 	return nil
 }

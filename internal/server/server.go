@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/backstop/backstop/fleet"
 	"github.com/backstop/backstop/provider"
 	"github.com/backstop/backstop/status"
 )
@@ -49,6 +50,7 @@ type Server struct {
 	listener  net.Listener
 	logger    *slog.Logger
 	transport *provider.Transport
+	fleet     *fleet.Fleet // nil for none
 	telemetry *telemetry
 	status    http.Handler
 	via       []string // how it names itself in the Via header
@@ -91,6 +93,12 @@ func New(ctx context.Context, listener net.Listener, cfg Config, o Options) (_ *
 		return nil, err
 	}
 	s.Status.Guards = s.transport.Guards
+	if cfg.Fleet.URL != "" {
+		if s.fleet, err = fleet.Join(ctx, s.transport, fleet.Config{URL: cfg.Fleet.URL, Logger: s.logger}); err != nil {
+			return nil, err
+		}
+		s.Status.Fleet = s.fleet.State
+	}
 	return s, nil
 }
 
@@ -150,6 +158,9 @@ func (s *Server) Serve(ctx context.Context) error {
 
 func (s *Server) close() {
 	_ = s.listener.Close() // net/http may have done so
+	if s.fleet != nil {
+		_ = s.fleet.Close() // its connections end either way
+	}
 	if s.transport != nil {
 		s.transport.CloseIdleConnections()
 	}
