@@ -21,7 +21,7 @@ func (x *exchange) commit(contentType string) *classify.Failure {
 	if c.endpoint.Framed {
 		dialect = c.endpoint.Dialect
 	}
-	stream := wire.NewStream(dialect, contentType, x.resp.Body, x.attempt.Traced())
+	stream := wire.NewStream(dialect, contentType, x.resp.Body, x.attempt.Traced() || x.movesBlocked())
 	x.resp.ContentLength = -1 // an error frame is withheld, and a last frame may gain its terminator
 	delete(x.resp.Header, "Content-Length")
 
@@ -51,12 +51,16 @@ func (x *exchange) commit(contentType string) *classify.Failure {
 				return x.broke(err, false)
 			}
 			x.keepWhole(held)
-			return nil
+			return x.blocked()
 		}
 		held = append(held, frame...)
 		begun = x.progress(kind) || begun
 	}
 	x.note(stream.Reply())
+	if f := x.blocked(); f != nil {
+		stream.Release()
+		return f
+	}
 	x.keepLive(held, stream)
 	return nil
 }

@@ -121,7 +121,7 @@ func (x *exchange) receive() *classify.Failure {
 	case !whole:
 		return x.pass(data)
 	}
-	reply := wire.InspectReply(c.endpoint.Dialect, data, x.attempt.Traced())
+	reply := wire.InspectReply(c.endpoint.Dialect, data, x.attempt.Traced() || x.movesBlocked())
 	x.note(reply)
 	switch {
 	case reply.Failed:
@@ -130,7 +130,7 @@ func (x *exchange) receive() *classify.Failure {
 		return x.broke(fmt.Errorf("the reply's JSON was cut short: %w", io.ErrUnexpectedEOF), false)
 	}
 	x.keepWhole(data)
-	return nil
+	return x.blocked()
 }
 
 func (x *exchange) keepWhole(data []byte) {
@@ -183,16 +183,19 @@ func (x *exchange) broke(err error, neverSent bool) *classify.Failure {
 
 func (x *exchange) interrupted(err error, neverSent bool) *classify.Failure {
 	// HTTP/2 reports only that the context ended, not why.
-	if cause := context.Cause(x.attempt); errors.As(cause, new(timeoutError)) || errors.Is(cause, errReplay) {
+	if cause := context.Cause(x.attempt); errors.As(cause, new(timeoutError)) || errors.Is(cause, errReplay) || errors.Is(cause, errClosedEarly) {
 		err = cause
 	}
+	inner, judged := errors.AsType[*classify.Failure](err) // by a transport beneath us
+	if judged {
+		err = inner
+	}
 	f := x.call.classifier(x.lane.upstream, x.key).Error(err)
-	_, judged := errors.AsType[*classify.Failure](err) // by a transport beneath us
 	if class := f.Class(); !judged && class != classify.Transient && class != classify.Cancelled && (errors.Is(err, wire.ErrCut) || errors.Is(err, errReplay)) {
 		f = classify.New(classify.Transient, classify.OutcomeUnknown, f)
 	}
 	d, outcome := f.Detail(), classify.OutcomeUnknown
-	if neverSent || d.Asserted && f.Outcome() == classify.OutcomeNotExecuted && !x.proof.got.Load() {
+	if neverSent || judged && f.Outcome() == classify.OutcomeNotExecuted && !x.proof.got.Load() {
 		outcome = classify.OutcomeNotExecuted
 	}
 	d.Kind = cmp.Or(d.Kind, "transport_error")

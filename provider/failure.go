@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -24,11 +25,17 @@ func (x *exchange) refused() *classify.Failure {
 	x.errorBody = data
 	status := x.resp.StatusCode
 	f := x.call.classifier(x.lane.upstream, nil).Reply(classify.Reply{Status: status, Header: x.resp.Header})
-	if class := f.Class(); class == classify.Transient || class == classify.Unknown && status >= 500 || f.Detail().Spent {
+	d, class := f.Detail(), f.Class()
+	if class == classify.Transient || class == classify.Unknown && status >= 500 || d.Spent {
 		return f
 	}
+	answer := fmt.Errorf("the server answered %d %s", status, http.StatusText(status))
+	if status == http.StatusTooManyRequests { // its wait is so long that it reads as a spent quota
+		d.RateLimit = true
+		return classify.New(classify.Transient, f.Outcome(), answer).With(d, f.Outcome(), nil)
+	}
 	// What a 401 or a 404 means is the business of a service that we do not know.
-	return classify.New(classify.InvalidRequest, f.Outcome(), fmt.Errorf("the server answered %d %s", status, http.StatusText(status)))
+	return classify.New(classify.InvalidRequest, f.Outcome(), answer)
 }
 
 // said classifies a provider's error: a reply's body, or a frame's data.
@@ -36,6 +43,9 @@ func (x *exchange) refused() *classify.Failure {
 func (x *exchange) said(data []byte, haveRequest bool) *classify.Failure {
 	c := x.call
 	x.errorBody, x.clipped = data[:min(len(data), maxErrorBody)], x.clipped || len(data) > maxErrorBody
+	if x.clipped { // half a secret at the cut would not be recognised
+		x.errorBody = x.errorBody[:bytes.LastIndexAny(x.errorBody, " \t\r\n\",<>")+1]
+	}
 	reply := classify.Reply{Provider: x.lane.upstream.name, Status: x.resp.StatusCode, Header: x.resp.Header, Body: x.errorBody}
 	if haveRequest {
 		reply.Request = c.body.bytes()
@@ -57,6 +67,24 @@ func (x *exchange) said(data []byte, haveRequest bool) *classify.Failure {
 		c.refused.Store(x.key)
 	}
 	return f.With(d, outcome, nil)
+}
+
+// movesBlocked reports whether a filter's refusal should go to the next target.
+func (x *exchange) movesBlocked() bool {
+	return x.lane.upstream.Policy.ContentBlocked == resilience.Failover && x.call.plan.Safety == resilience.Idempotent
+}
+
+// blocked returns a failure for a success that is really a filter's refusal, if
+// the policy would move it. Otherwise it is the caller's to read.
+func (x *exchange) blocked() *classify.Failure {
+	if !x.movesBlocked() {
+		return nil
+	}
+	switch finish := x.attempt.Reply().Finish; finish {
+	case "content_filter", "refusal", "SAFETY", "IMAGE_SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT":
+		return classify.New(classify.ContentBlocked, classify.OutcomeFailed, fmt.Errorf("the answer ended with the reason %s", finish))
+	}
+	return nil
 }
 
 func noRetry(f *classify.Failure) *classify.Failure {

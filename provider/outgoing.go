@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -34,7 +35,7 @@ func (c *call) outgoing(ctx context.Context, l *lane, key *keyValue) *http.Reque
 
 	u, home := l.upstream, c.addresses(l)
 	r := rewrite{
-		callersKey: c.key, key: key, keyHeader: u.keyHeader(c.endpoint.Dialect),
+		callersKey: cmp.Or(c.key, c.strayedKey), key: key, keyHeader: u.keyHeader(c.endpoint.Dialect),
 		decode: c.plan.Kind == loop.LLM && out.Header["Accept-Encoding"] != nil,
 	}
 	// What the caller sent for one origin, or with one key, goes nowhere else.

@@ -13,6 +13,8 @@ type journey struct {
 	diverted bool // another origin sent it here, so no configured key is added
 	strayed  bool // it began as an LLM call elsewhere, whose credentials it still carries
 	written  bool // it began as a write, which a redirect to a GET says was carried out
+
+	strayedKey string // the key that it began with
 }
 
 func (t *table) journeyOf(req *http.Request, here origin) (j journey) {
@@ -25,7 +27,9 @@ func (t *table) journeyOf(req *http.Request, here origin) (j journey) {
 	}
 	if first != req {
 		e := wire.Parse(method(first), first.URL.EscapedPath())
-		j.strayed = away && t.isLLM(first, originOf(first.URL), e)
+		if j.strayed = away && t.isLLM(first, originOf(first.URL), e); j.strayed {
+			j.strayedKey, _ = callersKey(first)
+		}
 		j.written = e.Effect && method(first) != method(req)
 	}
 	return j

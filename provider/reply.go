@@ -122,9 +122,6 @@ func (x *exchange) relay(f *classify.Failure) *http.Response {
 		resp.StatusCode = problem.Of(x.call.endpoint.Dialect, f).Status
 		resp.Header.Set("Content-Type", "application/json")
 	}
-	if x.clipped { // half a secret at the cut would not be recognised
-		body = body[:bytes.LastIndexAny(body, " \t\r\n\",<>")+1]
-	}
 	resp.Header = resp.Header.Clone() // a transport beneath us may share its values between replies
 	for _, values := range resp.Header {
 		for i, value := range values {

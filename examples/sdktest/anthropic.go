@@ -20,7 +20,7 @@ func askAnthropic(ctx context.Context, c Call, stream bool) (Answer, error) {
 		option.WithHTTPClient(c.Client), option.WithBaseURL(c.URL), option.WithAPIKey(c.Key))
 	params := anthropic.MessageNewParams{
 		Model:     c.Model,
-		Messages:  []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(prompt))},
+		Messages:  []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(c.prompt()))},
 		MaxTokens: maxTokens,
 	}
 	if c.Hosted {

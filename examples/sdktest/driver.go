@@ -4,6 +4,7 @@
 package sdktest
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 )
@@ -14,8 +15,11 @@ type Call struct {
 	URL    string // the origin; a driver adds its API's usual prefix, such as /v1
 	Key    string
 	Model  string
-	Hosted bool // offer a hosted tool that acts, which makes the call unsafe to repeat
+	Prompt string // a short one if empty
+	Hosted bool   // offer a hosted tool that acts, which makes the call unsafe to repeat
 }
+
+func (c Call) prompt() string { return cmp.Or(c.Prompt, "Say hello.") }
 
 // An Answer is what the SDK made of the reply. After a broken stream it holds
 // what had arrived.
@@ -62,7 +66,6 @@ func (d Driver) Ask(ctx context.Context, c Call) (Answer, error) { return d.ask(
 func (d Driver) SDKError(err error) (status int, ok bool) { return d.status(err) }
 
 const (
-	prompt    = "Say hello."
 	maxTokens = 16
 
 	// toolServer is only ever named in a request; nothing dials it.

@@ -27,10 +27,10 @@ func askGemini(ctx context.Context, c Call, stream bool) (Answer, error) {
 	}
 
 	replies := func(yield func(*genai.GenerateContentResponse, error) bool) {
-		yield(client.Models.GenerateContent(ctx, c.Model, genai.Text(prompt), config))
+		yield(client.Models.GenerateContent(ctx, c.Model, genai.Text(c.prompt()), config))
 	}
 	if stream {
-		replies = client.Models.GenerateContentStream(ctx, c.Model, genai.Text(prompt), config)
+		replies = client.Models.GenerateContentStream(ctx, c.Model, genai.Text(c.prompt()), config)
 	}
 	var a Answer
 	for reply, err := range replies {

@@ -29,7 +29,7 @@ func askChat(ctx context.Context, c Call, stream bool) (Answer, error) {
 	service := openAIClient(c).Chat.Completions
 	params := openai.ChatCompletionNewParams{
 		Model:               c.Model,
-		Messages:            []openai.ChatCompletionMessageParamUnion{openai.UserMessage(prompt)},
+		Messages:            []openai.ChatCompletionMessageParamUnion{openai.UserMessage(c.prompt())},
 		MaxCompletionTokens: openai.Int(maxTokens),
 	}
 	if !stream {
@@ -67,7 +67,7 @@ func askResponses(ctx context.Context, c Call, stream bool) (Answer, error) {
 	service := openAIClient(c).Responses
 	params := responses.ResponseNewParams{
 		Model:           c.Model,
-		Input:           responses.ResponseNewParamsInputUnion{OfString: openai.String(prompt)},
+		Input:           responses.ResponseNewParamsInputUnion{OfString: openai.String(c.prompt())},
 		MaxOutputTokens: openai.Int(maxTokens),
 	}
 	if c.Hosted {

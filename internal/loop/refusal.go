@@ -13,7 +13,7 @@ import (
 // What a call reports when it is refused before any attempt.
 var (
 	errDrained     = refusal(classify.Transient, "the target is drained; reset it to send it calls again")
-	errRateLimit   = refusal(classify.Transient, "no slot under the target's rate limit comes soon enough")
+	errRateLimit   = limited(refusal(classify.Transient, "no slot under the target's rate limit comes soon enough"))
 	errConcurrency = refusal(classify.Transient, "the target is at its cap on concurrent calls")
 	errWindow      = refusal(classify.ContextOverflow, "the request is larger than the target's context window")
 	errRunBudget   = refusal(classify.BudgetExceeded, "the run's budget is spent")
@@ -22,6 +22,13 @@ var (
 
 func refusal(class classify.Class, text string) *classify.Failure {
 	return classify.New(class, classify.OutcomeNotExecuted, errors.New(text))
+}
+
+// limited marks f as a rate limit, so that an HTTP caller gets a 429.
+func limited(f *classify.Failure) *classify.Failure {
+	d := f.Detail()
+	d.RateLimit = true
+	return f.With(d, f.Outcome(), nil)
 }
 
 // A denial is why a choice cannot be called now.
