@@ -13,14 +13,14 @@ import (
 	"github.com/backstop/backstop/tool"
 )
 
-// payer returns a box on l, and a write that does nothing, under a new call id each time.
-func payer(t testing.TB, l *Ledger) (*tool.Box, func(n int)) {
+// payer returns a guarded write that does nothing, under a new call id each time.
+func payer(t testing.TB, l *Ledger) func(n int) {
 	box, err := tool.New(tool.Config{Store: l})
 	check(t, err)
 	pay, err := tool.Add(box, tool.Tool[int, int]{Name: "pay", Func: func(_ context.Context, n int) (int, error) { return n, nil }})
 	check(t, err)
 	calls := 0
-	return box, func(n int) {
+	return func(n int) {
 		calls++
 		_, err := pay(tool.WithCallID(t.Context(), fmt.Sprint("call ", calls)), n)
 		check(t, err)
@@ -44,7 +44,7 @@ func TestADurableWriteCostsTwoCommits(t *testing.T) {
 		const calls = 40
 		where := new(site).place(t)
 		l := open(t, where)
-		_, pay := payer(t, l)
+		pay := payer(t, l)
 		before := commits(t, where)
 		for n := range calls {
 			time.Sleep(100 * time.Millisecond) // so that earlier calls' marks fall due
@@ -63,7 +63,8 @@ func TestADurableWriteCostsTwoCommits(t *testing.T) {
 }
 
 // BenchmarkLedger shows that a million records slow neither a call nor a listing.
-// Half of them match the call that "repeat" makes. The test server does not sync.
+// Half of them match the call that "repeat" makes, and having few keys tempts a
+// planner to scan. The test server does not sync.
 func BenchmarkLedger(b *testing.B) {
 	for _, name := range []string{"sqlite", "postgres"} {
 		b.Run(name, func(b *testing.B) {
@@ -71,23 +72,23 @@ func BenchmarkLedger(b *testing.B) {
 			if name == "postgres" {
 				s.server = testenv.Postgres(b)
 			}
-			for _, records := range []int{1000, 1_000_000} {
-				b.Run(fmt.Sprint("records=", records), func(b *testing.B) { benchmarkAt(b, s.place(b), records) })
+			for _, size := range [][2]int{{1000, 500}, {1_000_000, 500_000}, {1_000_000, 2}} {
+				b.Run(fmt.Sprintf("records=%d,keys=%d", size[0], size[1]), func(b *testing.B) { benchmarkAt(b, s.place(b), size[0], size[1]) })
 			}
 		})
 	}
 }
 
-func benchmarkAt(b *testing.B, where string, records int) {
+func benchmarkAt(b *testing.B, where string, records, keys int) {
 	l := open(b, where)
-	box, pay := payer(b, l)
+	pay := payer(b, l)
 	pay(0)
 	_, err := l.db.Exec(fmt.Sprintf(`
 		WITH RECURSIVE numbers (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < %d)
 		INSERT INTO backstop_calls (version, match_key, call_id, state, unseen, ended, settled, updated, record, arguments, result)
-		SELECT 3, CASE WHEN n %% 2 = 0 THEN match_key ELSE n * 2654435761 %% 4294967296 || match_key END,
+		SELECT 3, CASE WHEN n %% 2 = 0 THEN match_key ELSE n * 2654435761 %% (2 * %d) || match_key END,
 			'old ' || n, state, FALSE, TRUE, TRUE, updated, record, arguments, result
-		FROM numbers, backstop_calls WHERE id = 1`, records))
+		FROM numbers, backstop_calls WHERE id = 1`, records, keys))
 	check(b, err)
 	settle := `PRAGMA wal_checkpoint(TRUNCATE)`
 	if _, ok := l.engine.(*postgresServer); ok {
@@ -104,7 +105,9 @@ func benchmarkAt(b *testing.B, where string, records int) {
 		{"new", func() { n++; pay(n) }},
 		{"repeat", func() { pay(0) }},
 		{"page", func() {
-			_, err := box.List(b.Context(), tool.Query{States: []tool.State{tool.Succeeded, tool.Unknown}})
+			n++
+			_, err := l.List(b.Context(), tool.Query{
+				States: []tool.State{tool.Succeeded, tool.Unknown}, After: tool.ID(records / 2), Newest: n%2 == 0})
 			check(b, err)
 		}},
 	} {

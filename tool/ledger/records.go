@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -16,15 +17,25 @@ import (
 
 const selectRecords = `SELECT id, version, unseen, record, arguments, result FROM backstop_calls `
 
+// These find the id of the latest record with a key, and with a key and a call id.
+//
+// Here and in List, equality is disguised and the order names the column, which
+// leaves the planner one index to use. Where values are few, PostgreSQL would
+// otherwise walk the primary key, and read the whole table for a value that is new.
+const (
+	latestOfKey  = `(SELECT id FROM backstop_calls WHERE match_key BETWEEN $1 AND $1 ORDER BY match_key DESC, id DESC LIMIT 1)`
+	latestOfCall = `(SELECT id FROM backstop_calls WHERE match_key = $1 AND call_id IS NOT NULL AND call_id BETWEEN $2 AND $2
+		ORDER BY call_id DESC, id DESC LIMIT 1)`
+	latestOfLaterCall = `(SELECT id FROM backstop_calls WHERE match_key = $1 AND later_call_id IS NOT NULL AND later_call_id BETWEEN $2 AND $2
+		ORDER BY later_call_id DESC, id DESC LIMIT 1)`
+)
+
 // Latest implements [tool.Store].
 func (l *Ledger) Latest(ctx context.Context, key, callID string) (tool.Record, error) {
 	if callID == "" {
-		return first(l.read(ctx, selectRecords+`WHERE match_key = $1 ORDER BY id DESC LIMIT 1`, key))
+		return first(l.read(ctx, selectRecords+`WHERE id = `+latestOfKey, key))
 	}
-	// Two look-ups in two indexes, where an OR would read all the key's records.
-	return first(l.read(ctx, selectRecords+`WHERE id = (SELECT max(id) FROM (
-		SELECT max(id) AS id FROM backstop_calls WHERE match_key = $1 AND call_id = $2 UNION ALL
-		SELECT max(id) FROM backstop_calls WHERE match_key = $1 AND later_call_id = $2) AS matches)`, key, callID))
+	return first(l.read(ctx, selectRecords+`WHERE id IN (`+latestOfCall+`, `+latestOfLaterCall+`) ORDER BY id DESC`, key, callID))
 }
 
 // Get implements [tool.Store].
@@ -34,25 +45,22 @@ func (l *Ledger) Get(ctx context.Context, id tool.ID) (tool.Record, error) {
 
 // List implements [tool.Store].
 func (l *Ledger) List(ctx context.Context, q tool.Query) ([]tool.Record, error) {
-	after, beyond, order := int64(q.After), `id > $1`, ` ORDER BY id LIMIT $2`
+	after, where, order := int64(q.After), `id > $1`, `ASC`
 	if q.Newest {
-		beyond, order = `id < $1`, ` ORDER BY id DESC LIMIT $2`
-		if after == 0 {
-			after = math.MaxInt64
-		}
+		after, where, order = cmp.Or(after, math.MaxInt64), `id < $1`, `DESC`
 	}
 	args := []any{after, q.PageSize()}
-	if len(q.States) == 0 {
-		return l.read(ctx, selectRecords+`WHERE `+beyond+order, args...)
-	}
 	// A page for each state, where IN would sort all their records for every page.
 	var pages []string
 	for _, state := range slices.Compact(slices.Sorted(slices.Values(q.States))) {
 		args = append(args, string(state))
-		pages = append(pages, fmt.Sprintf(
-			`SELECT id FROM (SELECT id FROM backstop_calls WHERE state = $%d AND %s) AS page`, len(args), beyond+order))
+		pages = append(pages, fmt.Sprintf(`SELECT id FROM (SELECT id FROM backstop_calls
+			WHERE state IN ($%[1]d, $%[1]d) AND %[2]s ORDER BY state %[3]s, id %[3]s LIMIT $2) AS page`, len(args), where, order))
 	}
-	return l.read(ctx, selectRecords+`WHERE id IN (`+strings.Join(pages, ` UNION ALL `)+`)`+order, args...)
+	if pages != nil {
+		where = `id IN (` + strings.Join(pages, ` UNION ALL `) + `)`
+	}
+	return l.read(ctx, selectRecords+`WHERE `+where+` ORDER BY id `+order+` LIMIT $2`, args...)
 }
 
 // Insert implements [tool.Store].
@@ -64,10 +72,9 @@ func (l *Ledger) Insert(ctx context.Context, r tool.Record, after tool.ID) (tool
 			return err
 		}
 		err = tx.QueryRowContext(ctx, `INSERT INTO backstop_calls
-			(call_id, later_call_id, state, unseen, ended, settled, updated, record, arguments, result, match_key, version)
-			SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 1
-			WHERE $12 = (SELECT coalesce(max(id), 0) FROM backstop_calls WHERE match_key = $11)
-			RETURNING id`, append(values, r.Key, int64(after))...).Scan(&id)
+			(match_key, call_id, later_call_id, state, unseen, ended, settled, updated, record, arguments, result, version)
+			SELECT $1, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, 1 WHERE $2 = coalesce(`+latestOfKey+`, 0)
+			RETURNING id`, append([]any{r.Key, int64(after)}, values...)...).Scan(&id)
 		if errors.Is(err, sql.ErrNoRows) {
 			return tool.ErrConflict
 		}

@@ -104,7 +104,7 @@ func TestAResultIsNotSeenInItsFirstSecond(t *testing.T) {
 		l := open(t, new(site).place(t))
 		r := add(t, l, tool.Record{Key: "k", State: tool.Succeeded, Unseen: true})
 		l.Seen(r.ID, r.Version)
-		for _, step := range []time.Duration{seenAfter - 1, 1} {
+		for _, step := range []time.Duration{time.Second - 1, 1} {
 			time.Sleep(step)
 			add(t, l, tool.Record{Key: "other"})
 			if unseen := get(t, l, r.ID).Unseen; unseen != (step > 1) {
