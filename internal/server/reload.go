@@ -28,6 +28,9 @@ func (s *Server) Reload(cfg Config) (err error) {
 	if next.targets, err = cfg.Provider.Describe(); err != nil {
 		return err
 	}
+	if len(next.targets) == 0 {
+		return errors.New("the config names no provider; add one under providers")
+	}
 	if err := cmp.Or(s.checkExposure(next), next.mayReplace(s.state.Load())); err != nil {
 		return err
 	}
@@ -45,8 +48,6 @@ func (s *Server) Reload(cfg Config) (err error) {
 // listener cannot do. The old state is nil at the start.
 func (st *state) mayReplace(old *state) error {
 	switch {
-	case len(st.targets) == 0:
-		return errors.New("the config names no provider; add one under providers")
 	case old == nil:
 	case len(st.clients) == 0 && len(old.clients) > 0, len(st.admin) == 0 && len(old.admin) > 0:
 		return errors.New("removing the last client key or the admin key takes a restart")

@@ -1,0 +1,65 @@
+package server
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/backstop/backstop/provider/providertest"
+)
+
+const (
+	traceID     = "4bf92f3577b34da6a3ce929d0e0e4736"
+	traceparent = "Traceparent: 00-" + traceID + "-00f067aa0ba902b7-01"
+)
+
+func TestTheRequestIDIsTheCallersTraceID(t *testing.T) {
+	run(t, withKeys, func(t *testing.T, r *rig) {
+		r.a.Script(providertest.InvalidRequest())
+		equal(t, "a provider's error", r.want(400, chatPath, chatBody, traceparent, "X-Api-Key: "+clientKey).Header.Get("Backstop-Request-Id"), traceID)
+		equal(t, "our own", r.want(401, chatPath, chatBody, traceparent).get("error.detail.request_id"), traceID)
+		contains(t, r.log.String(), traceID)
+	})
+}
+
+func TestCallsAreCountedAndOnlyTroubleIsLogged(t *testing.T) {
+	run(t, twoProviders, func(t *testing.T, r *rig) {
+		before := r.log.String()
+		r.want(200, chatPath, chatBody)
+		equal(t, "log", r.log.String(), before)
+		r.a.Script(providertest.BadKey())
+		r.want(200, chatPath, chatBody)
+		metrics := r.want(200, "/metrics", "").text
+		contains(t, metrics, "backstop_calls_total{", `backstop_result="rescued"`, "go_goroutines")
+		if contains(t, r.log.String(), "decision=failover"); strings.Contains(metrics+r.log.String(), "key-of-provider") {
+			t.Error("a key is in the metrics or the log")
+		}
+	})
+}
+
+func TestTheVariablesChooseTheExporter(t *testing.T) {
+	for variables, want := range map[string]string{
+		"":                                 " <nil>",
+		"EXPORTER_OTLP_ENDPOINT=x":         "http <nil>",
+		"EXPORTER_OTLP_TRACES_ENDPOINT=x":  "http <nil>",
+		"EXPORTER_OTLP_METRICS_ENDPOINT=x": " <nil>",
+		"TRACES_EXPORTER=otlp EXPORTER_OTLP_PROTOCOL=grpc":      "grpc <nil>",
+		"EXPORTER_OTLP_ENDPOINT=x TRACES_EXPORTER=none":         " <nil>",
+		"EXPORTER_OTLP_ENDPOINT=x SDK_DISABLED=TRUE":            " <nil>",
+		"TRACES_EXPORTER=zipkin":                                `"zipkin" is not supported`,
+		"TRACES_EXPORTER=otlp EXPORTER_OTLP_PROTOCOL=http/json": `"http/json" is not supported`,
+	} {
+		t.Run(variables, func(t *testing.T) {
+			for pair := range strings.FieldsSeq(variables) {
+				name, value, _ := strings.Cut(pair, "=")
+				t.Setenv("OTEL_"+name, value)
+			}
+			chosen, err := exporter("TRACES", func() (string, error) { return "http", nil }, func() (string, error) { return "grpc", nil })
+			if got := fmt.Sprint(chosen, " ", err); err == nil {
+				equal(t, "exporter", got, want)
+			} else {
+				contains(t, got, want)
+			}
+		})
+	}
+}
