@@ -11,7 +11,8 @@ import (
 )
 
 // BenchmarkCall times a call from the official client to a server process that
-// echoes its text. A write through the proxy is recorded in SQLite.
+// echoes its text. A write through the proxy is recorded in SQLite. The CPU time
+// is that of the server and the proxy together, start-up included.
 func BenchmarkCall(b *testing.B) {
 	server := mcptest.Command()
 	for _, size := range []struct {
@@ -31,6 +32,9 @@ func BenchmarkCall(b *testing.B) {
 					if result, err := c.CallTool(b.Context(), params); err != nil || result.IsError {
 						b.Fatal(result, err)
 					}
+				}
+				if c.Close(); cmd.ProcessState != nil {
+					b.ReportMetric(float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())/float64(b.N), "cpu-ns/op")
 				}
 			})
 		}

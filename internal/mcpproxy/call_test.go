@@ -66,7 +66,7 @@ func TestARuleOverridesAnAnnotation(t *testing.T) {
 }
 
 func TestAToolThatStopsBeingReadOnlyIsNotRepeated(t *testing.T) {
-	everyWay(t, func(t *testing.T, w way) {
+	everyWay(t, func(_ *testing.T, w way) {
 		c := w.setup("").connect(w.version)
 		c.want("read", nil, false, "read 1")
 		w.server.Set("read", nil)

@@ -142,6 +142,16 @@ func TestHeadersGoOnlyToTheirOriginAndStayOutOfErrors(t *testing.T) {
 	}
 }
 
+func TestWhatAnHTTPServerSaysRightAfterTheHandshakeArrives(t *testing.T) {
+	t.Parallel()
+	server := mcptest.New()
+	_, client := startRaw(newSetup(t, "", "--url", server.HTTP(t, false).URL))
+	client.send(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":%q}}`, legacy)
+	client.next("serverInfo")
+	server.Set("new", nil)
+	client.next("tools/list_changed")
+}
+
 func TestACutReplyIsResumedAndTheCallIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32

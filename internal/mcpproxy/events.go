@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/backstop/backstop/internal/mcpcall"
@@ -115,20 +116,24 @@ func (s *session) open(ctx context.Context, after string) (body io.ReadCloser, s
 }
 
 // listen keeps open the stream on which the server speaks unasked, if it has one.
-func (s *session) listen() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listening {
-		return
+// The channel is closed once the server has said whether it has.
+func (s *session) listen() <-chan struct{} {
+	asked := make(chan struct{})
+	answered := sync.OnceFunc(func() { close(asked) })
+	if s.listening.Swap(true) {
+		answered()
+		return asked
 	}
-	s.listening = true
 	go func() {
+		defer answered()
+		defer s.listening.Store(false)
 		var at cursor
 		worked := false
 		for failures := 0; mcpcall.Sleep(s.conn.ctx, max(at.retry, mcpcall.Backoff(failures))); failures++ {
 			body, status := s.open(s.conn.ctx, at.id)
 			switch {
 			case status == http.StatusOK:
+				answered()
 				_ = at.read(body, func(data string) bool { // however it ends, it is opened again
 					s.conn.receive(data)
 					return true
@@ -145,4 +150,5 @@ func (s *session) listen() {
 			}
 		}
 	}()
+	return asked
 }

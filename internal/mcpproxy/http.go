@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -49,7 +50,8 @@ type session struct {
 
 	mu          sync.Mutex
 	id, version string
-	listening   bool
+
+	listening atomic.Bool
 }
 
 var errSessionGone = errors.New("the server has forgotten the session")
@@ -164,6 +166,12 @@ func (s *session) deliver(text string, out outgoing) {
 			s.mu.Lock()
 			s.version = version
 			s.mu.Unlock()
+			// The server drops what it has to say until its stream is open. Some
+			// hold back the stream's headers, and some refuse it this early.
+			select {
+			case <-s.listen():
+			case <-time.After(500 * time.Millisecond):
+			}
 		}
 	}
 	s.conn.receive(text)

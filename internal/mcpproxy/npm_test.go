@@ -57,6 +57,7 @@ func TestTheFilesystemServerWorksThroughTheProxy(t *testing.T) {
 	}
 }
 
+//nolint:staticcheck // this server uses sampling and roots, which the SDK has deprecated
 func TestTheEverythingServerWorksThroughTheProxy(t *testing.T) {
 	s := newSetup(t, "", append([]string{"--"}, npmServer(t, "server-everything", "stdio")...)...)
 	progress, updates := make(chan any, 100), make(chan string, 100)

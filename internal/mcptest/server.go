@@ -169,7 +169,12 @@ func (s *Server) HTTP(t testing.TB, stateless bool) *HTTP {
 		handler.ServeHTTP(w, r)
 	}))
 	s.setKill(h.CloseClientConnections)
-	t.Cleanup(h.Stop)
+	t.Cleanup(func() {
+		h.Stop()
+		for session := range s.Sessions() { // those that it forgot
+			session.Close()
+		}
+	})
 	return h
 }
 
