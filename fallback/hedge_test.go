@@ -76,6 +76,14 @@ func TestALoserTakesOverOnlyThroughItsHandover(t *testing.T) {
 	})
 }
 
+func TestAnHeirIsNotHedgedWithAnInputMeantForIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := lt.New(t, "a", defaults, lt.Then(lt.New(t, "pay", defaults, lt.OK).As(unsafe), lt.Down))
+		b, c := lt.New(t, "b", hedged, lt.After(time.Minute, lt.OK)), lt.New(t, "c", defaults, lt.OK)
+		lt.Equal(t, "answer", answer(t.Context(), fallback.Chain(idempotent, to(a), heir(b), heir(c))), "b")
+	})
+}
+
 func TestHedgingCutsTheTailThreefoldForUnderATenthMoreCalls(t *testing.T) {
 	const calls, usual = 4000, 100 * time.Millisecond
 	measure := func(p resilience.Policy) (p99 time.Duration, runs int) {

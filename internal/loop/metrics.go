@@ -31,6 +31,9 @@ type labels struct {
 	record []metric.RecordOption
 }
 
+// maxSeries bounds what a target keeps, since an operation may be a caller's HTTP method.
+const maxSeries = 64
+
 // names returns a target's labels. They leave out the key, which callers choose.
 func (g *Group) names(model string) []attribute.KeyValue {
 	return []attribute.KeyValue{keyProvider.String(telemetry.Label(g.Name)), semconv.GenAIRequestModel(telemetry.Label(model))}
@@ -47,7 +50,7 @@ func (t *Target) labelled(s series) *labels {
 	if s.operation == "" {
 		attrs = append(attrs, keyClass.String(string(s.class)))
 	} else {
-		attrs = append(attrs, semconv.GenAIOperationNameKey.String(s.operation), semconv.GenAIProviderNameKey.String(telemetry.Label(s.system)))
+		attrs = append(attrs, semconv.GenAIOperationNameKey.String(telemetry.Label(s.operation)), semconv.GenAIProviderNameKey.String(telemetry.Label(s.system)))
 		if s.class != "" {
 			attrs = append(attrs, semconv.ErrorTypeKey.String(string(s.class)))
 		}
@@ -57,7 +60,7 @@ func (t *Target) labelled(s series) *labels {
 
 	// Readers take no lock, so the map is copied. An entry lost to a race is made again.
 	next := map[series]*labels{s: made}
-	if l := t.labels.Load(); l != nil {
+	if l := t.labels.Load(); l != nil && len(*l) < maxSeries {
 		maps.Copy(next, *l)
 	}
 	t.labels.Store(&next)
