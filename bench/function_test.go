@@ -23,14 +23,18 @@ func both(b *testing.B, name string, call func() error) {
 	b.Run("mode=serial/impl="+name, func(b *testing.B) { serial(b, call) })
 	b.Run("mode=parallel/impl="+name, func(b *testing.B) {
 		b.ReportAllocs()
-		b.RunParallel(func(pb *testing.PB) {
-			for pb.Next() {
-				if err := call(); err != nil {
-					b.Error(err)
-					return
-				}
+		parallel(b, call)
+	})
+}
+
+func parallel(b *testing.B, call func() error) {
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			if err := call(); err != nil {
+				b.Error(err)
+				return
 			}
-		})
+		}
 	})
 }
 

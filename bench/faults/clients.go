@@ -14,6 +14,7 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
+	"github.com/backstop/backstop/bench/internal/gateway"
 	"github.com/backstop/backstop/provider"
 	"github.com/backstop/backstop/resilience"
 )
@@ -36,10 +37,22 @@ func clients(o options) []client {
 		})},
 		{"failsafe-go", each(useFailsafe)},
 		{"LiteLLM", func(ctx context.Context, stages []*stage) (func(), error) {
-			return startLiteLLM(ctx, o.litellm, stages)
+			var routes []gateway.Route
+			for _, s := range stages {
+				routes = append(routes, s.route())
+			}
+			url, stop, err := gateway.LiteLLM(ctx, o.litellm, routes...)
+			for _, s := range stages {
+				s.connect(url, pool(), option.WithMaxRetries(0))
+			}
+			return stop, err
 		}},
 		{"Portkey", func(ctx context.Context, stages []*stage) (func(), error) {
-			return startPortkey(ctx, o.portkey, stages)
+			url, stop, err := gateway.Portkey(ctx, o.portkey)
+			for _, s := range stages {
+				s.connect(url, pool(), option.WithMaxRetries(0), option.WithHeader("X-Portkey-Config", gateway.PortkeyConfig(s.route())))
+			}
+			return stop, err
 		}},
 		{"backstop", each(useBackstop)},
 	}
@@ -58,7 +71,15 @@ func pool() *http.Transport {
 	return &http.Transport{MaxIdleConnsPerHost: 100, IdleConnTimeout: 2 * time.Second}
 }
 
-const key = "fake-key-0123456789"
+const key = gateway.Key
+
+func (s *stage) route() gateway.Route {
+	r := gateway.Route{Model: s.model(), Primary: s.primary.URL(), Timeout: attemptTimeout}
+	if !s.lone {
+		r.Backup = s.backup.URL()
+	}
+	return r
+}
 
 func (s *stage) connect(base string, via http.RoundTripper, more ...option.RequestOption) {
 	s.client = openai.NewClient(append(more,

@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/backstop/backstop/bench/internal/gateway"
 )
 
 type options struct {
@@ -63,7 +65,7 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 		}
 		defer e.close()
 		fmt.Fprintf(progress, "starting %s\n", c.name)
-		if e.stop, err = c.start(ctx, e.stages); isMissing(err) {
+		if e.stop, err = c.start(ctx, e.stages); gateway.Missing(err) {
 			fmt.Fprintf(progress, "leaving out %s: %v\n", c.name, err)
 			continue
 		} else if err != nil {

@@ -1,9 +1,14 @@
 package demo
 
 import (
+	"context"
+	"io"
+	"net"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestDemoCountsWhatEachClientGot(t *testing.T) {
@@ -29,5 +34,31 @@ func TestDemoCountsWhatEachClientGot(t *testing.T) {
 	}
 	if t.Failed() {
 		t.Log(out.String())
+	}
+}
+
+func TestLiveDemoFillsTheStatusPage(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	done := make(chan error, 1)
+	go func() { done <- Serve(ctx, listener, io.Discard) }()
+
+	for path, want := range map[string]string{"status": `"attempts_spent"`, "calls": `"pending_approval"`} {
+		for page := ""; !strings.Contains(page, want); time.Sleep(100 * time.Millisecond) {
+			resp, err := http.Get("http://" + listener.Addr().String() + "/status/api/" + path)
+			if err != nil {
+				t.Fatalf("%s never showed %s: %v\n%s", path, want, err, page)
+			}
+			data, _ := io.ReadAll(resp.Body)
+			resp.Body.Close()
+			page = string(data)
+		}
+	}
+	stop()
+	if err := <-done; err != nil {
+		t.Error(err)
 	}
 }

@@ -1,4 +1,6 @@
-package main
+// Package gateway starts the peers that are programs, on loopback, each set up
+// as well as its documents allow.
+package gateway
 
 import (
 	"context"
@@ -11,17 +13,25 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/openai/openai-go/v3/option"
 )
 
-func isMissing(err error) bool {
+// Key is the key that the gateways send to providers.
+const Key = "fake-key-0123456789"
+
+// A Route is a model's name and its providers' origins. Backup may be empty.
+type Route struct {
+	Model, Primary, Backup string
+	Timeout                time.Duration // of one attempt
+}
+
+// Missing reports whether err says that a gateway is not installed.
+func Missing(err error) bool {
 	return errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist)
 }
 
-// gateway writes files to a new folder, runs a command there that listens on
+// start writes files to a new folder, runs a command there that listens on
 // the port it is given, and returns its URL.
-func gateway(ctx context.Context, files map[string]string, env []string, command func(port string) []string) (url string, stop func(), err error) {
+func start(ctx context.Context, files map[string]string, env []string, command func(port string) []string) (url string, stop func(), err error) {
 	dir, err := os.MkdirTemp("", "faults")
 	if err != nil {
 		return "", nil, err
@@ -75,29 +85,29 @@ func gateway(ctx context.Context, files map[string]string, env []string, command
 
 const emptyClasses = "def __getattr__(name):\n    return type(name, (), {})\n"
 
-// startLiteLLM lists the backup in the primary's group as well as in fallbacks,
+// LiteLLM starts that proxy. It lists the backup in the primary's group as well as in fallbacks,
 // because LiteLLM does not cool down a group of one.
-func startLiteLLM(ctx context.Context, command string, stages []*stage) (func(), error) {
-	command, err := exec.LookPath(command)
+func LiteLLM(ctx context.Context, command string, routes ...Route) (url string, stop func(), err error) {
+	command, err = exec.LookPath(command)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	var models, fallbacks strings.Builder
-	deployment := func(group, url string, order, retries int) {
+	deployment := func(r Route, group, url string, order, retries int) {
 		fmt.Fprintf(&models, "- {model_name: %s, litellm_params: {model: openai/gpt-4o, api_base: %q, api_key: %s, order: %d, num_retries: %d, max_retries: 0, timeout: %[6]g, stream_timeout: %[6]g}}\n",
-			group, url+"/v1", key, order, retries, attemptTimeout.Seconds())
+			group, url+"/v1", Key, order, retries, r.Timeout.Seconds())
 	}
-	for _, s := range stages {
-		if s.lone {
-			deployment(s.model(), s.primary.URL(), 1, 2)
+	for _, s := range routes {
+		if s.Backup == "" {
+			deployment(s, s.Model, s.Primary, 1, 2)
 			continue
 		}
-		deployment(s.model(), s.primary.URL(), 1, 0)
-		deployment(s.model(), s.backup.URL(), 2, 0)
-		deployment(s.model()+"-backup", s.backup.URL(), 1, 2)
-		fmt.Fprintf(&fallbacks, "{%s: [%[1]s-backup]}, ", s.model())
+		deployment(s, s.Model, s.Primary, 1, 0)
+		deployment(s, s.Model, s.Backup, 2, 0)
+		deployment(s, s.Model+"-backup", s.Backup, 1, 2)
+		fmt.Fprintf(&fallbacks, "{%s: [%[1]s-backup]}, ", s.Model)
 	}
-	url, stop, err := gateway(ctx, map[string]string{
+	return start(ctx, map[string]string{
 		"config.yaml": "model_list:\n" + models.String() +
 			"router_settings: {num_retries: 0, enable_pre_call_checks: true, fallbacks: [" + fallbacks.String() + "]}\nlitellm_settings: {telemetry: false}\n",
 		// Only the admin login needs this module, which conda-forge lacks.
@@ -107,10 +117,6 @@ func startLiteLLM(ctx context.Context, command string, stages []*stage) (func(),
 		func(port string) []string {
 			return []string{command, "--config", "config.yaml", "--host", "127.0.0.1", "--port", port, "--telemetry", "False"}
 		})
-	for _, s := range stages {
-		s.connect(url, pool(), option.WithMaxRetries(0))
-	}
-	return stop, err
 }
 
 // bindLoopback is preloaded because Portkey has no option for its address.
@@ -121,27 +127,29 @@ Server.prototype.listen = function (port, ...rest) {
 };
 `
 
-func startPortkey(ctx context.Context, folder string, stages []*stage) (func(), error) {
+// Portkey starts that gateway from its npm folder. Each request must carry
+// [PortkeyConfig] in its X-Portkey-Config header.
+func Portkey(ctx context.Context, folder string) (url string, stop func(), err error) {
 	script, err := filepath.Abs(filepath.Join(folder, "build", "start-server.js"))
 	if err == nil {
 		_, err = os.Stat(script)
 	}
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	url, stop, err := gateway(ctx, map[string]string{"loopback.cjs": bindLoopback}, nil, func(port string) []string {
+	return start(ctx, map[string]string{"loopback.cjs": bindLoopback}, nil, func(port string) []string {
 		return []string{"node", "--require", "./loopback.cjs", script, "--port=" + port, "--headless"}
 	})
+}
+
+// PortkeyConfig falls back at once, and retries the last provider twice.
+func PortkeyConfig(r Route) string {
 	target := func(url, more string) string {
-		return fmt.Sprintf(`{"provider":"openai","api_key":%q,"custom_host":%q,"request_timeout":%d%s}`, key, url+"/v1", attemptTimeout.Milliseconds(), more)
+		return fmt.Sprintf(`{"provider":"openai","api_key":%q,"custom_host":%q,"request_timeout":%d%s}`, Key, url+"/v1", r.Timeout.Milliseconds(), more)
 	}
 	const retry = `,"retry":{"attempts":2,"use_retry_after_header":true}`
-	for _, s := range stages {
-		config := `{"strategy":{"mode":"fallback"},"targets":[` + target(s.primary.URL(), "") + "," + target(s.backup.URL(), retry) + "]}"
-		if s.lone {
-			config = target(s.primary.URL(), retry)
-		}
-		s.connect(url, pool(), option.WithMaxRetries(0), option.WithHeader("x-portkey-config", config))
+	if r.Backup == "" {
+		return target(r.Primary, retry)
 	}
-	return stop, err
+	return `{"strategy":{"mode":"fallback"},"targets":[` + target(r.Primary, "") + "," + target(r.Backup, retry) + "]}"
 }

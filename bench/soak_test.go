@@ -1,0 +1,225 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/backstop/backstop/breaker"
+	"github.com/backstop/backstop/internal/server"
+	"github.com/backstop/backstop/provider"
+	"github.com/backstop/backstop/provider/providertest"
+	"github.com/backstop/backstop/resilience"
+)
+
+var soakFor = flag.Duration("soak", 3*time.Second, "how long TestSoak runs; from a minute up it also requires flat resources")
+
+// A soak is a server under faults, reloads and slow clients. One provider and
+// half of the clients speak HTTP/1.1 and the others HTTP/2, all over TLS.
+type soak struct {
+	*testing.T
+	url                string
+	calls, whole, paid atomic.Int64
+	payments           sync.Map // a call's number to its *atomic.Int64 of runs
+}
+
+func (s *soak) reply(r providertest.Request) providertest.Step {
+	if runs, ok := s.payments.Load(r.Header.Get("X-Call")); ok && runs.(*atomic.Int64).Add(1) > 1 {
+		s.Errorf("payment %s ran twice", r.Header.Get("X-Call"))
+	}
+	words := providertest.Words(20).Gap(time.Millisecond)
+	faults := []providertest.Step{
+		providertest.Overloaded(), providertest.Drop(), providertest.Hang(), providertest.Truncated(),
+		words.CutAfter(0), words.CutAfter(5), words.ResetAfter(5), words.StallAfter(5), words.ErrorAfter(0, providertest.Overloaded()),
+	}
+	if i := rand.IntN(6 * len(faults)); i < len(faults) {
+		return faults[i]
+	}
+	return words
+}
+
+// slowly reads a few bytes at a time.
+type slowly struct{ io.Reader }
+
+func (r slowly) Read(p []byte) (int, error) {
+	time.Sleep(5 * time.Millisecond)
+	return r.Reader.Read(p[:min(len(p), 200)])
+}
+
+func (s *soak) call(via http.RoundTripper) {
+	id, path, kind := strconv.FormatInt(s.calls.Add(1), 10), "/v1/chat/completions", rand.IntN(10)
+	body := chat(message("user", prose(1+rand.IntN(20_000))), `,"stream":`+strconv.FormatBool(kind%2 == 0))
+	if kind == 1 {
+		path, body = "/v1/responses", []byte(`{"model":"chat","input":"Pay","tools":[{"type":"mcp","server_label":"bank"}]}`)
+		s.paid.Add(1)
+		s.payments.Store(id, new(atomic.Int64))
+		defer s.payments.Delete(id)
+	}
+	patience := time.Minute
+	if rand.IntN(10) == 0 {
+		patience = rand.N(30 * time.Millisecond) // a client that leaves
+	}
+	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	defer cancel()
+	var source io.Reader = bytes.NewReader(body)
+	if kind == 3 {
+		source = slowly{source}
+	}
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, s.url+path, source)
+	req.Header = http.Header{"Content-Type": {"application/json"}, "X-Call": {id}, "Backstop-Session": {fmt.Sprint(rand.IntN(100))}}
+	resp, err := via.RoundTrip(req)
+	if err != nil {
+		return
+	}
+	defer resp.Body.Close()
+	if source = resp.Body; kind == 2 {
+		source = slowly{source}
+	}
+	data, err := io.ReadAll(source)
+	switch {
+	case err != nil, resp.StatusCode != http.StatusOK, bytes.Contains(data, []byte(`"finish_reason":"error"`)):
+	case bytes.Contains(data, []byte(`"finish_reason":"stop"`)), bytes.Contains(data, []byte(`"status":"completed"`)):
+		s.whole.Add(1)
+	default:
+		s.Errorf("a cut reply came with no error: %s", data)
+	}
+}
+
+func TestSoak(t *testing.T) {
+	s := &soak{T: t}
+	fakes, roots := [2]*httptest.Server{}, x509.NewCertPool()
+	for i := range fakes {
+		fake := providertest.New(fmt.Sprint("fake", i))
+		fake.ScriptFunc(s.reply)
+		fakes[i] = httptest.NewUnstartedServer(fake)
+		fakes[i].EnableHTTP2, fakes[i].Config.ErrorLog = i == 1, log.New(io.Discard, "", 0)
+		fakes[i].StartTLS()
+		defer fakes[i].Close()
+		roots.AddCert(fakes[i].Certificate())
+	}
+	pool := func(http2 bool) *http.Transport {
+		via := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: http2, MaxIdleConnsPerHost: 32}
+		t.Cleanup(via.CloseIdleConnections)
+		return via
+	}
+	settings := certificate(t, fakes[0].TLS.Certificates[0])
+	config := func(generation int) server.Config {
+		return server.Config{Server: settings, Provider: provider.Config{
+			Providers: map[string]provider.Provider{
+				"a": {BaseURL: fakes[0].URL, APIKey: fmt.Sprint("rotating-key-", generation)},
+				"b": {BaseURL: fakes[1].URL, Policy: resilience.Policy{HedgeAfter: time.Duration(50+generation%2) * time.Millisecond}},
+			},
+			Routes: map[string][]provider.Target{"chat": {{Provider: "a", Weight: 1}, {Provider: "b", Weight: 1}}},
+			Policy: resilience.Policy{
+				Retry: resilience.Retry{Backoff: 5 * time.Millisecond}, Circuit: breaker.Settings{ProbeAfter: 100 * time.Millisecond},
+				Timeouts: resilience.Timeouts{Attempt: 500 * time.Millisecond, Idle: 500 * time.Millisecond}, Limits: resilience.Limits{Concurrent: 8},
+			},
+		}}
+	}
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	proxy, err := server.New(ctx, listener, config(0), server.Options{Base: pool(true)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.url = proxy.URL()
+	var serving, clients sync.WaitGroup
+	defer serving.Wait()
+	defer stop()
+	serving.Go(func() {
+		if err := proxy.Serve(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+
+	start := time.Now()
+	for i := range 12 {
+		via := pool(i%2 == 1)
+		clients.Go(func() {
+			for ; time.Since(start) < *soakFor; time.Sleep(20 * time.Millisecond) {
+				s.call(via)
+			}
+		})
+	}
+	var samples []sample
+	for generation := 1; time.Since(start) < *soakFor; generation++ {
+		time.Sleep(time.Second)
+		if err := proxy.Reload(config(generation)); err != nil {
+			t.Error(err)
+		}
+		samples = append(samples, measure())
+	}
+	clients.Wait()
+
+	t.Logf("%d calls, %d whole, %d payments, %d reloads", s.calls.Load(), s.whole.Load(), s.paid.Load(), len(samples))
+	if s.whole.Load() == 0 {
+		t.Error("no call was served")
+	}
+	if *soakFor >= time.Minute {
+		requireFlat(t, samples)
+	}
+}
+
+type sample map[string]int
+
+func measure() sample {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	descriptors, _ := os.ReadDir("/dev/fd")
+	return sample{"heap KB": int(m.HeapAlloc >> 10), "goroutines": runtime.NumGoroutine(), "descriptors": len(descriptors)}
+}
+
+// requireFlat compares the second quarter of the run, when pools have filled, with the last.
+func requireFlat(t *testing.T, samples []sample) {
+	for name := range samples[0] {
+		median := func(quarter int) int {
+			var values []int
+			for _, s := range samples[quarter*len(samples)/4 : (quarter+1)*len(samples)/4] {
+				values = append(values, s[name])
+			}
+			slices.Sort(values)
+			return values[len(values)/2]
+		}
+		t.Logf("%s by quarter: %d %d %d %d", name, median(0), median(1), median(2), median(3))
+		if median(3) > median(1)*23/20+5 {
+			t.Errorf("%s grew", name)
+		}
+	}
+}
+
+func certificate(t *testing.T, cert tls.Certificate) server.Settings {
+	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := filepath.Join(t.TempDir(), "tls.pem")
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if err := os.WriteFile(file, both, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return server.Settings{TLSCert: file, TLSKey: file}
+}
