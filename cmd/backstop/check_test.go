@@ -58,7 +58,7 @@ func TestCheckValidatesEverySection(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, section := range []string{
 		"providers: {mine: {}}", "routes: {chat: []}", "policy: {stream: fast}", "affinity: {ttl: -1s}",
-		"server: {drain: soon}", "tools: {rules: [{match: x, decision: maybe}]}", `ledger: ""`,
+		"server: {drain: soon}", "tools: {rules: [{match: x, decision: maybe}]}", `ledger: ""`, "fleet: http://cache",
 	} {
 		wantExit(t, 1, "config:2", "check", saveFile(t, "config", "# a comment\n"+section))
 	}

@@ -6,8 +6,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
-	"text/template"
 
 	"github.com/spf13/cobra"
 )
@@ -45,14 +45,16 @@ never replaced.`,
 	return cmd
 }
 
+// writeStarter comments out each line that is tagged with a variable that is
+// not set.
 func writeStarter(w io.Writer) error {
-	needs := func(variable string) string {
-		if strings.TrimSpace(os.Getenv(variable)) == "" {
+	_, err := io.WriteString(w, regexp.MustCompile(`\[if \w+\]`).ReplaceAllStringFunc(starter, func(tag string) string {
+		if strings.TrimSpace(os.Getenv(tag[len("[if "):len(tag)-1])) == "" {
 			return "# "
 		}
 		return ""
-	}
-	return template.Must(template.New("").Funcs(template.FuncMap{"needs": needs}).Parse(starter)).Execute(w, defaultAddress)
+	}))
+	return err
 }
 
 const starter = `# backstop's config. "backstop check" validates it, and "backstop serve" reloads
@@ -60,18 +62,18 @@ const starter = `# backstop's config. "backstop check" validates it, and "backst
 
 # A known name brings its address and APIs. Any other name needs a base_url.
 providers:
-  {{needs "OPENAI_API_KEY"}}openai: {api_key: "${OPENAI_API_KEY}"}
-  {{needs "ANTHROPIC_API_KEY"}}anthropic: {api_key: "${ANTHROPIC_API_KEY}"}
-  {{needs "GEMINI_API_KEY"}}gemini: {api_key: "${GEMINI_API_KEY}"}
+  [if OPENAI_API_KEY]openai: {api_key: "${OPENAI_API_KEY}"}
+  [if ANTHROPIC_API_KEY]anthropic: {api_key: "${ANTHROPIC_API_KEY}"}
+  [if GEMINI_API_KEY]gemini: {api_key: "${GEMINI_API_KEY}"}
   ollama: {base_url: "http://localhost:11434"}
 
 # A request's model names a route, whose targets are tried in order. Point an
-# SDK at http://{{.}}/v1 and ask for the model "chat".
+# SDK at http://` + defaultAddress + `/v1 and ask for the model "chat".
 routes:
   chat:
-    {{needs "OPENAI_API_KEY"}}- {provider: openai, model: gpt-5}
-    {{needs "ANTHROPIC_API_KEY"}}- {provider: anthropic, model: claude-sonnet-4-5}
-    {{needs "GEMINI_API_KEY"}}- {provider: gemini, model: gemini-2.5-flash}
+    [if OPENAI_API_KEY]- {provider: openai, model: gpt-5}
+    [if ANTHROPIC_API_KEY]- {provider: anthropic, model: claude-sonnet-4-5}
+    [if GEMINI_API_KEY]- {provider: gemini, model: gemini-2.5-flash}
     - {provider: ollama, model: qwen3}
 
 # These are the defaults. A provider's own policy overrides them, field by field.

@@ -83,8 +83,6 @@ func serve(ctx context.Context, cfg server.Config, file, address string, logger 
 	if err != nil {
 		return err
 	}
-
-	// What stands beside the transport is attached here, before the first call.
 	if tools.Ledger != "" {
 		inbox := &lazyInbox{config: tools}
 		defer inbox.close()

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -79,4 +80,18 @@ func (c *clientConn) CloseWrite() error {
 		return tcp.CloseWrite()
 	}
 	return errors.ErrUnsupported
+}
+
+// reset closes a connection so that its peer's next read fails.
+func reset(conn net.Conn) {
+	switch c := conn.(type) {
+	case *clientConn:
+		conn = c.Conn
+	case *tls.Conn:
+		conn = c.NetConn()
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // fails only if it is already broken
+	}
+	_ = conn.Close()
 }

@@ -25,10 +25,11 @@ type exchange struct {
 	endpoint wire.Endpoint
 	url      url.URL
 	body     pacedBody
+	http10   bool
 }
 
 func (s *Server) proxy(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, control: http.NewResponseController(w), endpoint: wire.Parse(r.Method, r.URL.EscapedPath())}
+	x := &exchange{w: w, control: http.NewResponseController(w), endpoint: wire.Parse(r.Method, r.URL.EscapedPath()), http10: !r.ProtoAtLeast(1, 1)}
 	x.url = url.URL{Scheme: wire.Unaddressed, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: withoutKeys(r.URL.RawQuery)}
 	out := (&http.Request{
 		Method: r.Method, URL: &x.url, Header: s.outgoing(r.Header), Body: r.Body, ContentLength: r.ContentLength,
@@ -99,6 +100,17 @@ func (x *exchange) relay(resp *http.Response) {
 		if x.send(wire.ErrorFrames(d, problem.Of(d, f))) == nil && x.endpoint.Framed {
 			x.allowWrite()
 			return
+		}
+	}
+	x.abort()
+}
+
+// abort breaks the connection. HTTP/1.0, which some reverse proxies speak,
+// takes a plain close for the end of the body, so it gets a reset.
+func (x *exchange) abort() {
+	if x.http10 {
+		if conn, _, err := x.control.Hijack(); err == nil {
+			reset(conn)
 		}
 	}
 	panic(http.ErrAbortHandler)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -118,20 +119,38 @@ func TestAStopInAChatStreamIsAnErrorThenAFinishThenDone(t *testing.T) {
 	})
 }
 
+// Only a real socket can be reset.
 func TestABrokenBodyWithNoFramesAbortsTheConnection(t *testing.T) {
-	run(t, twoProviders, func(t *testing.T, r *rig) {
-		r.a.Script(providertest.Handle(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "audio/mpeg")
-			_, _ = w.Write(make([]byte, 10_000))
-			_ = http.NewResponseController(w).Flush()
-			panic(http.ErrAbortHandler)
-		})))
-		resp := r.open("/v1/audio/speech", chatBody)
-		defer resp.Body.Close()
-		if n, err := io.Copy(io.Discard, resp.Body); err == nil {
-			t.Errorf("%d bytes of a cut reply were passed off as whole", n)
+	network := providertest.NewNetwork(providertest.New("a", providertest.Handle(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "audio/mpeg")
+		_, _ = w.Write(make([]byte, 10_000))
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}))))
+	defer network.Close()
+	cfg, err := parse("backstop.yaml", []byte(twoProviders))
+	must(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	s, err := New(t.Context(), listener, cfg, Options{Base: network})
+	must(t, err)
+	served := make(chan error)
+	go func() { served <- s.Serve(t.Context()) }()
+	t.Cleanup(func() { must(t, <-served) })
+
+	for _, version := range []string{"1.1", "1.0"} {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		must(t, err)
+		defer conn.Close()
+		_, err = io.WriteString(conn, strings.Replace(post("/v1/audio/speech", len(chatBody)), "1.1", version, 1)+chatBody)
+		must(t, err)
+		if resp, err := http.ReadResponse(bufio.NewReader(conn), nil); err == nil { // a reset may overtake the headers
+			equal(t, "status", resp.StatusCode, 200)
+			if n, err := io.Copy(io.Discard, resp.Body); err == nil {
+				t.Errorf("HTTP/%s: %d bytes of a cut reply were passed off as whole", version, n)
+			}
 		}
-	})
+	}
 }
 
 func TestALongStreamIsFlushedFrameByFrameAndNeverCut(t *testing.T) {
