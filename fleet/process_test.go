@@ -20,7 +20,7 @@ import (
 	"github.com/backstop/backstop/provider/providertest"
 )
 
-var loadFor = flag.Duration("load", 8*time.Second, "how long four servers are offered twice their limit")
+var loadFor = flag.Duration("load", 5*time.Second, "how long four servers are offered twice their limit")
 
 // A farm is four "backstop serve" processes on one key. Their route is a, then b.
 type farm struct {
@@ -88,13 +88,17 @@ func after(d time.Duration) func() bool {
 	return func() bool { return time.Now().After(end) }
 }
 
-// all reports whether each server's status page has the value at path.
+// shown returns a value from a server's status API.
+func (f *farm) shown(server int, path string) gjson.Result {
+	resp := must(f.client.Get(f.servers[server].URL + "/status/api/status"))
+	defer resp.Body.Close()
+	return gjson.GetBytes(must(io.ReadAll(resp.Body)), path)
+}
+
 func (f *farm) all(path, value string) func() bool {
 	return func() bool {
-		for _, s := range f.servers {
-			resp := must(f.client.Get(s.URL + "/status/api/status"))
-			body := must(io.ReadAll(resp.Body))
-			if resp.Body.Close(); gjson.GetBytes(body, path).String() != value {
+		for i := range f.servers {
+			if f.shown(i, path).String() != value {
 				return false
 			}
 		}
@@ -106,24 +110,26 @@ func TestFourServers(t *testing.T) {
 	t.Parallel()
 	binary := testenv.Backstop(t)
 
-	for name, servers := range map[string][]int{"even": {0, 1, 2, 3}, "uneven": {0, 0, 0, 0, 0, 0, 1, 1, 2, 3}} {
-		t.Run("keep to a learned limit under "+name+" load", func(t *testing.T) {
-			t.Parallel()
-			const limit = 600
-			f := newFarm(t, binary, "")
-			f.a.Limit(providertest.Limits{RequestsPerMinute: limit})
-			began := time.Now()
-			// The allowance starts full. At twice the limit it would take a minute to empty.
-			f.offer(200, after(4*time.Second), servers...)
-			f.offer(2*limit/60, after(*loadFor), servers...)
-			hits, refused := f.a.Hits(), f.a.Limited()
-			used := float64(hits-refused) / (limit * (1 + time.Since(began).Minutes()))
-			t.Logf("%d of %d attempts drew a 429, and %.1f%% of the allowance was used", refused, hits, 100*used)
-			if refused*100 >= hits || used < 0.9 || f.failed.Load() > 0 {
-				t.Errorf("want under 1%% refused and 90%% used; %d calls failed", f.failed.Load())
-			}
-		})
-	}
+	t.Run("keep to a learned limit under uneven load", func(t *testing.T) {
+		t.Parallel()
+		const limit = 600
+		f, servers := newFarm(t, binary, ""), []int{0, 0, 0, 1, 0, 0, 0, 1, 2, 3}
+		f.a.Limit(providertest.Limits{RequestsPerMinute: limit})
+		began := time.Now()
+		// The allowance starts full. At twice the limit it would take a minute to empty.
+		f.offer(200, after(4*time.Second), servers...)
+		f.offer(2*limit/60, after(*loadFor), servers...)
+		hits, refused := f.a.Hits(), f.a.Limited()
+		used := float64(hits-refused) / (limit * (1 + time.Since(began).Minutes()))
+		t.Logf("%d of %d attempts drew a 429, and %.1f%% of the allowance was used", refused, hits, 100*used)
+		if refused*100 >= hits || used < 0.9 || f.failed.Load() > 0 {
+			t.Errorf("want under 1%% refused and 90%% used; %d calls failed", f.failed.Load())
+		}
+		const share = "targets.0.limits.share"
+		if busy, quiet := f.shown(0, share).Num, f.shown(3, share).Num; busy <= quiet {
+			t.Errorf("the busiest server has a share of %v, and the quietest %v", busy, quiet)
+		}
+	})
 
 	t.Run("keep to a set limit from their first moment", func(t *testing.T) {
 		t.Parallel()

@@ -90,7 +90,7 @@ func (b tab) see(selector, text string) {
 
 func (b tab) click(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.do(chromedp.Click(chromedp.CSS(selector+":enabled")))
 }
 
 func (b tab) enter(selector, text string) {

@@ -25,7 +25,7 @@ var screenshots = flag.String("screenshots", "", "play a minute of faults, and s
 
 func fitsAnyWidth(t *testing.T, browser context.Context) {
 	openai, azure, groq := providertest.New("openai"), providertest.New("azure"), providertest.New("groq")
-	openai.Limit(providertest.Limits{RequestsPerMinute: 500, TokensPerMinute: 20_000})
+	openai.Limit(providertest.Limits{RequestsPerMinute: 360, TokensPerMinute: 8000})
 	network := providertest.NewNetwork(openai, azure, groq, providertest.New("local", providertest.OK().Delay(300*time.Millisecond)))
 	t.Cleanup(network.Close)
 	transport := must(provider.NewTransport(provider.Config{

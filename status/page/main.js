@@ -39,18 +39,25 @@ function sample(id, counts, time, into) {
   return s.rates;
 }
 
+let waiting = []; // the ids in the inbox, in order
+
 function show(status, inbox) {
   const now = Date.parse(status.time);
   const next = new Map();
-  const waiting = inbox?.pending ? inbox.pending.length + inbox.unknown.length : 0;
+  const ids = [...(inbox.pending ?? []), ...(inbox.unknown ?? [])].map((r) => r.id);
+  // When calls change places their buttons rest for a turn, or a click meant for one could decide another.
+  const moved = waiting.some((id, i) => ids[i] && ids[i] !== id);
+  waiting = ids;
   patch($("summary"), view.summary(status, sample("", status, now, next)));
   patch($("targets"), view.targets(status, (t) => sample(t.id, t, now, next)));
   patch($("recent"), view.recent(status.recent, now));
   patch($("fleet"), view.fleet(status.fleet));
-  patch($("inbox"), inbox && view.inbox(inbox, now));
+  patch($("inbox"), inbox && view.inbox(inbox, now, moved));
+  patch($("latest"), inbox.latest?.map((r) => view.settled(r, now)));
   series = next;
   $("inbox-section").hidden = !inbox;
-  document.title = waiting ? `(${waiting}) backstop` : "backstop";
+  $("latest-section").hidden = !inbox.latest?.length;
+  document.title = ids.length ? `(${ids.length}) backstop` : "backstop";
 }
 
 function link(text, tone, why = "") {
@@ -100,7 +107,7 @@ function toast(text) {
 
 main.addEventListener("click", async (event) => {
   const button = event.target.closest("button[data-post]");
-  // The second half of a double click could land on the next call's button.
+  // The second half of a double click could land on the button that replaces this one.
   if (!button || event.detail > 1) return;
   const { post, as } = button.dataset;
   try {

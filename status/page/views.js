@@ -67,6 +67,7 @@ export function summary(status, rates) {
       h("h1", headline),
       h("p.pills", Object.entries(states).map(([state, [name, tone]]) =>
         status.states[state] && pill(`${count(status.states[state])} ${name.toLowerCase()}`, tone))),
+      status.fleet?.problem && h("p.why", "The fleet is unreachable, so this instance goes on with what it knows: ", status.fleet.problem),
       h("dl", figure(status.successes, "Successes", "good"), figure(status.failures, "Failures", "bad"), figure(status.hedges, "Hedges", "info"))),
     h("figure",
       h("figcaption", h("span", "Attempts a second"), h("span", `peak ${count(Math.round(peak))}`)),
@@ -154,8 +155,8 @@ export function recent(calls, now) {
     h("article.call", { "data-key": key },
       h("div.line",
         pill(c.result[0].toUpperCase() + c.result.slice(1), { rescued: "good", stopped: "warn", failed: "bad" }[c.result]),
-        h("h3", c.subject || c.operation), c.subject && h("span.note", words(c.operation)),
-        others.length > 0 && h("span.note", `and ${others.length} like it`), ago(c.time, now)),
+        h("h3", { title: c.operation }, c.subject || c.operation), others.length > 0 && h("span.note", "recurring")),
+      ago(c.time, now),
       h("ol.trail", c.trail?.map(step)),
       c.result !== "rescued" && h("p.why", c.cause.message, " ", h("code", { title: "Request id" }, c.cause.id)),
       quote(c.cause)));
@@ -178,22 +179,22 @@ function approval(r, now) {
 
 function doubt(r, now) {
   const answers = { succeeded: "It succeeded", failed: "It failed", not_executed: "It never ran" };
-  return waiting(r, now, "Outcome unknown", "warn", "It may have taken effect, so it is not repeated. Check, then say what happened.",
+  return waiting(r, now, "Outcome unknown", "warn", "Not repeated until you check.",
     Object.entries(answers).map(([as, text]) => button("", text, `calls/${r.id}/resolve`, { "data-as": as })));
 }
 
-function settled(r, now) {
+export function settled(r, now) {
   const tone = { succeeded: "good", failed: "bad", approved: "info", running: "info" }[r.state] ?? "plain";
   return h("div.line.settled", { "data-key": r.id }, h("h3", r.tool), pill(words(r.state), tone), h("code", "#" + r.id),
     r.decided_by && h("span.note", "decided by " + r.decided_by), r.resolved_by && h("span.note", "resolved by " + r.resolved_by), ago(r.created, now));
 }
 
-export function inbox({ error, pending, unknown, more, latest }, now) {
+export function inbox({ error, pending, unknown, more }, now, moved) {
   if (error) return h("p.card.empty.bad", "The calls cannot be listed: ", error);
   const cards = [...pending.map((r) => approval(r, now)), ...unknown.map((r) => doubt(r, now))];
+  if (moved) for (const card of cards) for (const b of card.querySelectorAll("button")) b.disabled = true;
   return [
-    cards.length ? h("div.cards", cards) : h("p.card.empty", "Nothing is waiting for you."),
+    cards.length ? h("div.cards", cards) : h("p.card.empty", "Nothing is waiting: no tool call needs an approval or a check."),
     more && empty("More are waiting, and appear as these are decided."),
-    latest.length > 0 && h("div.card.rows", { "data-key": "latest" }, latest.map((r) => settled(r, now))),
   ];
 }
