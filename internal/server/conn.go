@@ -59,9 +59,9 @@ func (c *clientConn) Read(p []byte) (int, error) {
 // refuse sends a 408 and closes the connection, so that net/http can add nothing.
 func (c *clientConn) refuse() {
 	defer c.Close()
-	r := &http.Request{URL: new(url.URL)}
+	// The method is not read, since net/http may have taken its first byte ahead of time.
+	r := &http.Request{Method: http.MethodPost, URL: new(url.URL)}
 	if words := strings.Fields(string(c.start[:c.filled])); len(words) > 1 {
-		r.Method = words[0]
 		r.URL.Path, _, _ = strings.Cut(words[1], "?")
 	}
 	resp := http.Response{StatusCode: errSlowHeader.status, ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Close: true}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -136,7 +137,7 @@ func TestASlowBodyGetsA408ButASteadyOneIsServed(t *testing.T) {
 		got := c.reply()
 		equal(t, "reply", fmt.Sprint(got.StatusCode, " ", got.get("error.type"), " ", time.Since(began)), "408 invalid_request 10s")
 
-		pieces := append(strings.SplitAfter(strings.Repeat(strings.Repeat(" ", bodyStep)+"\n", 10), "\n")[:10], chatBody)
+		pieces := append(slices.Repeat([]string{strings.Repeat(" ", bodyStep)}, 10), chatBody)
 		c = r.raw(post(chatPath, len(strings.Join(pieces, ""))))
 		c.drip(bodyTimeout/2, pieces...)
 		equal(t, "steady", c.reply().StatusCode, 200)

@@ -51,7 +51,7 @@ func TestAChangeIsSeenHoweverItIsSaved(t *testing.T) {
 }
 
 func TestASignalReloadsAtOnce(t *testing.T) {
-	run(t, withKeys, func(t *testing.T, r *rig) {
+	run(t, withKeys, func(_ *testing.T, r *rig) {
 		r.write(strings.Replace(withKeys, clientKey, "rotated", 1))
 		r.hangups <- syscall.SIGHUP
 		synctest.Wait()
@@ -61,7 +61,7 @@ func TestASignalReloadsAtOnce(t *testing.T) {
 }
 
 func TestAFileBeingWrittenIsNotApplied(t *testing.T) {
-	run(t, withRoute("last"), func(t *testing.T, r *rig) {
+	run(t, withRoute("last"), func(_ *testing.T, r *rig) {
 		written := ""
 		for line := range strings.Lines(withRoute("last") + "  more: [{provider: a}]\n") {
 			written += line
