@@ -156,8 +156,8 @@ func TestDistinctSessionsAndKeysLeaveMemoryFlat(t *testing.T) {
 	full, more, callsPerKey := pins.Size, 30_000, 8
 	if *million {
 		more, callsPerKey = 1_000_000-full, 1
-	} else if raceDetector {
-		t.Skip("too slow under the race detector; run without -race, or with -million")
+	} else {
+		skipUnderRace(t)
 	}
 	n := 0
 	transport, err := provider.NewTransport(provider.Config{
@@ -165,7 +165,7 @@ func TestDistinctSessionsAndKeysLeaveMemoryFlat(t *testing.T) {
 		Routes:    map[string][]provider.Target{"chat": {{Provider: "alpha"}}},
 	}, roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		req.Body.Close()
-		return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader(`{"id":"resp_` + strconv.Itoa(n) + `"}`))}, nil
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"id":"resp_` + strconv.Itoa(n) + `"}`))}, nil
 	}))
 	if err != nil {
 		t.Fatal(err)

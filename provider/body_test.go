@@ -66,6 +66,7 @@ func TestAnOddBodyGetsThroughUnchanged(t *testing.T) {
 }
 
 func TestABodyIsReplayedUpTo64MiBAndStreamedOnceAbove(t *testing.T) {
+	skipUnderRace(t)
 	type test struct {
 		size, attempts int64
 		stated         bool
@@ -78,7 +79,7 @@ func TestABodyIsReplayedUpTo64MiBAndStreamedOnceAbove(t *testing.T) {
 			if received += n; received == n {
 				return nil, io.ErrUnexpectedEOF
 			}
-			return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader("{}"))}, nil
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
 		})
 		const head, tail = `{"model":"m","user":"`, `"}`
 		text := io.LimitReader(endless('x'), c.size-int64(len(head+tail)))
@@ -117,6 +118,7 @@ func TestABodyIsClosedWhenNoAttemptIsMade(t *testing.T) {
 }
 
 func TestNoReplyIsReadWithoutABound(t *testing.T) {
+	skipUnderRace(t)
 	type test struct {
 		status            int
 		contentType, head string

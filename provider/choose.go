@@ -59,8 +59,8 @@ func (r *route) speaks(d wire.Dialect) bool {
 }
 
 // target returns the health of a key and model at u.
-func (c *call) target(u *upstream, k *credential, print fingerprint, model string) *target {
-	id := u.targetID(print, model)
+func (c *call) target(u *upstream, k *credential, digest fingerprint, model string) *target {
+	id := u.targetID(digest, model)
 	if t := c.table.routed[id]; t != nil {
 		return t
 	}
@@ -75,16 +75,16 @@ func (c *call) target(u *upstream, k *credential, print fingerprint, model strin
 // never swapped for a configured one: a tenant must not spend the operator's
 // credit, and nor must another origin, by a redirect.
 func (c *call) direct() {
-	u, print := c.table.at(c.origin, &c.endpoint), fingerprintOf(c.key)
+	u, digest := c.table.at(c.origin, &c.endpoint), fingerprintOf(c.key)
 	if u == nil || c.diverted {
 		u = c.table.other(c.origin)
 	}
-	configured := slices.ContainsFunc(u.credentials, func(k *credential) bool { return k.print == print })
+	configured := slices.ContainsFunc(u.credentials, func(k *credential) bool { return k.digest == digest })
 	if len(u.credentials) > 0 && !c.signed && (c.key == "" || configured && !c.facts.Pinned) {
 		c.spread(u, c.facts.Model, nil)
 		return
 	}
-	c.lanes = append(c.oneLane[:0], lane{target: c.target(u, nil, print, c.facts.Model), upstream: u, model: c.facts.Model})
+	c.lanes = append(c.oneLane[:0], lane{target: c.target(u, nil, digest, c.facts.Model), upstream: u, model: c.facts.Model})
 }
 
 // spread gives the call a lane for each of u's keys.
@@ -95,11 +95,11 @@ func (c *call) spread(u *upstream, model string, step *Target) {
 	}
 	c.lanes = c.oneLane[:0]
 	for _, k := range u.keysOrNone() {
-		l, print := lane{upstream: u, key: k, step: step, model: model, quoted: quoted}, k.fingerprint()
+		l, digest := lane{upstream: u, key: k, step: step, model: model, quoted: quoted}, k.fingerprint()
 		if c.pays(&l) {
-			print = fingerprintOf(c.key)
+			digest = fingerprintOf(c.key)
 		}
-		l.target = c.target(u, k, print, model)
+		l.target = c.target(u, k, digest, model)
 		if c.lanes = append(c.lanes, l); c.body.rest != nil {
 			break // it can be sent only once
 		}

@@ -33,9 +33,9 @@ func (f fingerprint) String() string {
 // A credential is a configured key. It keeps its fingerprint, and so its
 // health, when the key is refreshed.
 type credential struct {
-	print fingerprint
-	label string
-	value atomic.Pointer[keyValue]
+	digest fingerprint
+	label  string
+	value  atomic.Pointer[keyValue]
 
 	refreshing chan struct{} // a lock that a caller can stop waiting for
 	asked      time.Time
@@ -54,8 +54,8 @@ func (v *keyValue) valueFor(header string) []string {
 }
 
 func newCredential(key string) *credential {
-	k := &credential{print: fingerprintOf(key), refreshing: make(chan struct{}, 1)}
-	k.label = k.print.String()
+	k := &credential{digest: fingerprintOf(key), refreshing: make(chan struct{}, 1)}
+	k.label = k.digest.String()
 	k.value.Store(newKeyValue(key))
 	return k
 }
@@ -64,7 +64,7 @@ func (k *credential) fingerprint() fingerprint {
 	if k == nil {
 		return fingerprint{}
 	}
-	return k.print
+	return k.digest
 }
 
 // refresh replaces a refused key and reports whether there is another to try.

@@ -19,7 +19,7 @@ func ExampleWrap() {
 	resp, err := client.Post(flaky.URL()+"/v1/chat/completions", "application/json",
 		strings.NewReader(`{"model":"m","messages":[]}`))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer resp.Body.Close()
 	fmt.Println(resp.Status, "after", resp.Header.Get("Backstop-Attempts"), "attempts")
@@ -42,13 +42,13 @@ func ExampleNewTransport() {
 		},
 	}, nil)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	client := &http.Client{Transport: transport}
 	resp, err := client.Post(primary.URL()+"/v1/chat/completions", "application/json",
 		strings.NewReader(`{"model":"chat","stream":true,"messages":[]}`))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer resp.Body.Close()
 	_, err = io.Copy(io.Discard, resp.Body) // a cut stream would be an error here

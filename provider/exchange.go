@@ -61,7 +61,7 @@ func (c *call) attempt(a *loop.Attempt) (*exchange, error) {
 	if via == nil {
 		via = c.transport.base
 	}
-	resp, err := via.RoundTrip(out)
+	resp, err := via.RoundTrip(out) //nolint:bodyclose // as source, or by the live body
 	if err != nil {
 		return x, x.broke(err, x.proof.neverSent())
 	}

@@ -106,8 +106,8 @@ func TestAWaitOfDaysIsReturnedAtOnce(t *testing.T) {
 }
 
 func TestTheLaterOfTwoWaitsWins(t *testing.T) {
-	each(t, map[string][2]time.Duration{"long first": {90, 10}, "short first": {10, 90}}, func(r *rig, waits [2]time.Duration) {
-		r.a.Script(pt.RateLimit(waits[0]*time.Second).Delay(time.Second), pt.RateLimit(waits[1]*time.Second).Delay(2*time.Second), pt.OK())
+	each(t, map[string][2]time.Duration{"long first": {90 * time.Second, time.Minute}, "short first": {time.Minute, 90 * time.Second}}, func(r *rig, waits [2]time.Duration) {
+		r.a.Script(pt.RateLimit(waits[0]).Delay(time.Second), pt.RateLimit(waits[1]).Delay(2*time.Second), pt.OK())
 		together(2, func(int) { r.ask(chat) })
 		time.Sleep(85 * time.Second)
 		r.wantFrom(r.ask(chat), "bravo")

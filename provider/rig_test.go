@@ -310,6 +310,12 @@ func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { re
 
 func handle(h http.HandlerFunc) pt.Step { return pt.Handle(h) }
 
+func skipUnderRace(t *testing.T) {
+	if raceDetector {
+		t.Skip("it is large and uses one goroutine; run it without -race")
+	}
+}
+
 // together runs n calls of f at once.
 func together(n int, f func(i int)) {
 	var wg sync.WaitGroup

@@ -100,7 +100,7 @@ func (t *table) newUpstream(r *resolved, old *upstream) (*upstream, error) {
 	for _, key := range r.keys {
 		k := newCredential(key)
 		if old != nil {
-			k = cmp.Or(old.credential(k.print.String()), k)
+			k = cmp.Or(old.credential(k.digest.String()), k)
 		}
 		u.credentials = append(u.credentials, k)
 	}
@@ -108,9 +108,9 @@ func (t *table) newUpstream(r *resolved, old *upstream) (*upstream, error) {
 }
 
 // credential returns the configured key with the given fingerprint, or nil.
-func (u *upstream) credential(print string) *credential {
+func (u *upstream) credential(digest string) *credential {
 	for _, k := range u.credentials {
-		if k.label == print {
+		if k.label == digest {
 			return k
 		}
 	}
@@ -248,7 +248,7 @@ func (u *upstream) newTarget(id targetID, k *credential, model string) *target {
 	if k != nil && len(u.credentials) > 1 {
 		name += "#" + strconv.Itoa(slices.Index(u.credentials, k)+1)
 	}
-	t := &target{Target: u.group.Target(name, id.print.String(), id.model), owner: u, header: []string{name}}
+	t := &target{Target: u.group.Target(name, id.digest.String(), id.model), owner: u, header: []string{name}}
 	for _, d := range u.doors {
 		t.host = d.url.Hostname()
 	}

@@ -29,13 +29,13 @@ type target struct {
 }
 
 type targetID struct {
-	group *loop.Group
-	print fingerprint
-	model string
+	group  *loop.Group
+	digest fingerprint
+	model  string
 }
 
-func (u *upstream) targetID(print fingerprint, model string) targetID {
-	return targetID{u.group, print, shorten(model)}
+func (u *upstream) targetID(digest fingerprint, model string) targetID {
+	return targetID{u.group, digest, shorten(model)}
 }
 
 // shorten bounds a name that a caller chose, keeping different names apart.

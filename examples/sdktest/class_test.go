@@ -59,7 +59,7 @@ func TestEachClassGetsItsAttemptsAndLeavesItsMark(t *testing.T) {
 		if c.b > 0 {
 			g.served("chat", "b")
 		} else {
-			g.fails("chat", c.class)
+			_, _ = g.fails("chat", c.class)
 		}
 		g.hits(c.a, c.b)
 
@@ -92,7 +92,7 @@ func TestAHeldTargetFailsAtOnceWithTheRealCause(t *testing.T) {
 	eachGuarded(t, func(g *guarded) {
 		g.a.Script(pt.RateLimit(5 * time.Minute))
 		start := time.Now()
-		g.fails("alone", classify.Transient)
+		_, _ = g.fails("alone", classify.Transient)
 		f, status := g.fails("alone", classify.Transient)
 		// genai's error keeps no header, and so no wait.
 		if g.hits(1, 0); status != 429 || time.Since(start) != 0 || f.RetryAfter() != 5*time.Minute && g.Dialect != "gemini" {
@@ -164,7 +164,7 @@ func TestABackupsComplaintLeavesTheFirstCause(t *testing.T) {
 	eachGuarded(t, func(g *guarded) {
 		g.a.Script(pt.QuotaExhausted())
 		g.b.Script(pt.InvalidRequest())
-		g.fails("chat", classify.QuotaExhausted)
+		_, _ = g.fails("chat", classify.QuotaExhausted)
 		g.hits(1, 1)
 	})
 }
@@ -270,7 +270,7 @@ func TestAVeryLongWaitIsProbedEveryTenMinutes(t *testing.T) {
 func TestAWaitOnAClassWithNoEffectIsIgnored(t *testing.T) {
 	eachGuarded(t, func(g *guarded) {
 		g.a.Script(pt.InvalidRequest().Header("Retry-After", "600"), pt.OK())
-		g.fails("chat", classify.InvalidRequest)
+		_, _ = g.fails("chat", classify.InvalidRequest)
 		g.served("chat", "a")
 	})
 }
@@ -300,8 +300,8 @@ func TestACallersDeadlineCountsOnlyAfterTenSeconds(t *testing.T) {
 			_, err := g.askIn(ctx, "chat")
 			return err
 		}
-		for _, d := range []time.Duration{9, 9, 9, 9, 9, 9, 12} {
-			if err := within(d * time.Second); !errors.Is(err, context.DeadlineExceeded) {
+		for _, d := range []int{9, 9, 9, 9, 9, 9, 12} {
+			if err := within(time.Duration(d) * time.Second); !errors.Is(err, context.DeadlineExceeded) {
 				g.Errorf("got %v, want the caller's deadline", err)
 			}
 		}

@@ -191,7 +191,7 @@ func TestPinnedSignedAndUnknownRequestsDoNotMove(t *testing.T) {
 	}, func(g *guarded, c row) {
 		g.editing(func(req *http.Request) { c.edit(g, req) })
 		g.a.Script(pt.ServerError())
-		g.fails("chat", classify.Transient)
+		_, _ = g.fails("chat", classify.Transient)
 		g.hits(c.a, 0)
 	})
 }

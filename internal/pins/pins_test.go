@@ -17,7 +17,7 @@ func TestAPinExpires(t *testing.T) {
 		if got, ok := table.Get(Name("s")); got != here || !ok {
 			t.Errorf("got %v, %v just before its end", got, ok)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if _, ok := table.Get(Name("s")); ok {
 			t.Error("it outlived its time")
 		}
