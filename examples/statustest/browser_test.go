@@ -18,7 +18,9 @@ type tab struct {
 	ctx context.Context
 }
 
-func startBrowser(t *testing.T) context.Context {
+type browser struct{ ctx context.Context }
+
+func startBrowser(t *testing.T) browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
@@ -31,13 +33,13 @@ func startBrowser(t *testing.T) context.Context {
 	if err := chromedp.Do(ctx); err != nil {
 		t.Fatal(err)
 	}
-	return ctx
+	return browser{ctx}
 }
 
 // open loads url in a new tab, and fails the test if its script throws or
 // breaks the content policy.
-func open(t *testing.T, browser context.Context, url string) tab {
-	ctx, stop := chromedp.NewContext(browser)
+func open(t *testing.T, browser browser, url string) tab {
+	ctx, stop := chromedp.NewContext(browser.ctx)
 	messages, done := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(done)
@@ -90,7 +92,7 @@ func (b tab) see(selector, text string) {
 
 func (b tab) click(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector+":enabled")))
+	b.do(chromedp.Click(chromedp.CSS(selector + ":enabled")))
 }
 
 func (b tab) enter(selector, text string) {

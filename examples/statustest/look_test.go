@@ -1,7 +1,6 @@
 package statustest
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -23,7 +22,7 @@ import (
 
 var screenshots = flag.String("screenshots", "", "play a minute of faults, and save pictures of the page in this `folder`")
 
-func fitsAnyWidth(t *testing.T, browser context.Context) {
+func fitsAnyWidth(t *testing.T, browser browser) {
 	openai, azure, groq := providertest.New("openai"), providertest.New("azure"), providertest.New("groq")
 	openai.Limit(providertest.Limits{RequestsPerMinute: 360, TokensPerMinute: 8000})
 	network := providertest.NewNetwork(openai, azure, groq, providertest.New("local", providertest.OK().Delay(300*time.Millisecond)))

@@ -23,8 +23,8 @@ import (
 const markup = `<img src=x onerror="window.injected=1"><b id="injected">`
 
 func TestThePageInChromium(t *testing.T) {
-	browser := startBrowser(t)
-	for name, test := range map[string]func(*testing.T, context.Context){
+	chromium := startBrowser(t)
+	for name, test := range map[string]func(*testing.T, browser){
 		"markup stays text":                  markupStaysText,
 		"buttons drain and reset":            buttonsDrainAndReset,
 		"the inbox survives a reload":        inboxSurvivesAReload,
@@ -32,7 +32,7 @@ func TestThePageInChromium(t *testing.T) {
 		"it says when the server has gone":   saysWhenTheServerHasGone,
 		"it fits any width in either colour": fitsAnyWidth,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, browser) })
+		t.Run(name, func(t *testing.T) { test(t, chromium) })
 	}
 }
 
@@ -89,13 +89,16 @@ func newBox(runs *atomic.Int64) *tool.Box {
 	return box
 }
 
-func markupStaysText(t *testing.T, browser context.Context) {
+func markupStaysText(t *testing.T, browser browser) {
 	refusal := fmt.Sprintf(`{"error":{"code":"insufficient_quota","message":%q}}`, "no credit "+markup)
 	transport, box := pair(t, providertest.New("first", providertest.Raw(429, refusal)), markup), newBox(new(atomic.Int64))
 	ask(t.Context(), transport, "first", "chat")
 	_, _ = box.Call(t.Context(), "wire_money", must(json.Marshal(map[string]string{"to": "<b id=injected>"})))
+	lost := func() status.Fleet { return status.Fleet{Problem: markup} }
 
-	b := open(t, browser, serve(t, status.Handler(status.Options{Guards: transport.Guards, Tools: box})).URL)
+	b := open(t, browser, serve(t, status.Handler(status.Options{Guards: transport.Guards, Tools: box, Fleet: lost})).URL)
+	b.see("#fleet", "Fleet unreachable")
+	b.see("#summary", markup)
 	b.see("#targets h3", "first/"+markup)
 	b.see("#targets .quote", "no credit "+markup)
 	b.see("#recent .trail", "first/"+markup)
@@ -106,7 +109,7 @@ func markupStaysText(t *testing.T, browser context.Context) {
 	}
 }
 
-func buttonsDrainAndReset(t *testing.T, browser context.Context) {
+func buttonsDrainAndReset(t *testing.T, browser browser) {
 	transport := pair(t, providertest.New("first"), "m")
 	b := open(t, browser, serve(t, status.Handler(status.Options{Guards: transport.Guards})).URL)
 	b.see("h1", "All 2 targets are healthy")
@@ -127,7 +130,7 @@ func buttonsDrainAndReset(t *testing.T, browser context.Context) {
 	b.see("#targets", "No target has that in its name")
 }
 
-func inboxSurvivesAReload(t *testing.T, browser context.Context) {
+func inboxSurvivesAReload(t *testing.T, browser browser) {
 	var runs atomic.Int64
 	box := newBox(&runs)
 	wire := func(amount string) error {
@@ -157,7 +160,7 @@ func inboxSurvivesAReload(t *testing.T, browser context.Context) {
 	}
 }
 
-func asksForTheAdminKey(t *testing.T, browser context.Context) {
+func asksForTheAdminKey(t *testing.T, browser browser) {
 	page := status.Handler(status.Options{Guards: pair(t, providertest.New("first"), "m").Guards})
 	b := open(t, browser, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/api/") && r.Header.Get("Authorization") != "Bearer sesame" {
@@ -176,7 +179,7 @@ func asksForTheAdminKey(t *testing.T, browser context.Context) {
 	b.see("#targets", "Drained")
 }
 
-func saysWhenTheServerHasGone(t *testing.T, browser context.Context) {
+func saysWhenTheServerHasGone(t *testing.T, browser browser) {
 	s := serve(t, status.Handler(status.Options{}))
 	b := open(t, browser, s.URL)
 	b.see("#link", "Live")
