@@ -58,29 +58,29 @@ func (v *invocation[In, Out]) invoke(ctx *running, i int) (out Out, err error) {
 // ignores the end of its context is left to finish on its own goroutine.
 func (v *invocation[In, Out]) timed(a *loop.Attempt) (out Out, err error) {
 	timeout := a.Timeout()
-	limit := max(timeout, cmp.Or(v.box.config.MaxTimeout, 10*timeout))
-	capped, release := context.WithTimeout(a, limit)
-	defer release()
-	ctx, cancel := context.WithCancelCause(capped)
-	defer cancel(nil)
-	r := &running{Context: ctx, key: v.key, timeout: timeout, timer: time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })}
+	r := &running{Context: a, key: v.key, timeout: timeout, timer: time.NewTimer(timeout)}
+	r.limit = time.Now().Add(max(timeout, cmp.Or(v.box.config.MaxTimeout, 10*timeout)))
 	defer r.timer.Stop()
 
 	done := start(func() (Out, error) { return v.invoke(r, a.Index) })
-	var got answer[Out]
+	expired := false
+	select {
+	case got := <-done:
+		return got.value, got.err
+	case <-a.Done():
+	case <-r.timer.C:
+		expired = a.Err() == nil
+		a.Cancel(context.DeadlineExceeded)
+	}
+	got := answer[Out]{err: a.Err()}
 	select {
 	case got = <-done:
-	case <-ctx.Done():
-		select {
-		case got = <-done:
-		case <-time.After(grace):
-			got.err = ctx.Err()
-			if v.plan.Safety != resilience.Idempotent {
-				v.late = append(v.late, done)
-			}
+	case <-time.After(grace):
+		if v.plan.Safety != resilience.Idempotent {
+			v.late = append(v.late, done)
 		}
 	}
-	if got.err == nil || ctx.Err() == nil || a.Err() != nil {
+	if got.err == nil || !expired {
 		return got.value, got.err
 	}
 	f := classify.Error(got.err)

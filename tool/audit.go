@@ -51,7 +51,7 @@ func (c *call) observe(ctx context.Context, step classify.Attempt) {
 	if c.record != nil {
 		e.ID = c.record.ID
 	}
-	e.Tool, e.Reason = c.box.secrets.Text(e.Tool), string(e.Kind)
+	e.Tool, e.Reason = c.box.clean(e.Tool), string(e.Kind)
 	c.box.audit(ctx, e)
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/internal/loop"
@@ -39,8 +40,10 @@ type call struct {
 	scope, callID string
 	arguments     json.RawMessage // canonical; nil if nothing has needed them
 
-	record      *Record // its own, or the match that answered it
-	key         string  // for IdempotencyKey
+	record      *Record   // its own, or the match that answered it
+	beaten      *Record   // the latest match, as read before another writer came first
+	claimed     time.Time // when it set out to record that it runs
+	key         string    // for IdempotencyKey
 	approved    bool
 	replayed    bool
 	lastFailure atomic.Pointer[classify.Failure]
@@ -87,14 +90,9 @@ func (g *guarded[In, Out]) call(ctx context.Context, in In, arguments json.RawMe
 	if withheld != nil {
 		f, result.Value = withheld, nil
 	}
-	if r := v.record; r != nil {
-		if result.ID = r.ID; f == nil && !g.relayed {
-			g.box.seen(*r)
-		} else if withheld != nil {
-			if err := g.box.Delivered(ctx, r.ID, false); err != nil {
-				g.box.warn(ctx, "a withheld result could not be recorded as unseen", r.Tool, err)
-			}
-		}
+	if v.record != nil {
+		result.ID = v.record.ID
+		v.handOver(ctx, g.relayed, withheld != nil)
 	}
 	if f != nil {
 		return *new(Out), result, g.box.end(ctx, v.plan.Subject, f, v.record)

@@ -43,7 +43,9 @@ func IdempotencyKey(ctx context.Context) string {
 // attempt's timeout again, up to [Config.MaxTimeout].
 func Progress(ctx context.Context) {
 	if r, ok := ctx.Value(runningKey{}).(*running); ok && r.timer != nil && r.Err() == nil {
-		r.timer.Reset(r.timeout)
+		if left := time.Until(r.limit); left > 0 {
+			r.timer.Reset(min(r.timeout, left))
+		}
 	}
 }
 
@@ -52,7 +54,15 @@ type running struct {
 	context.Context
 	key     string
 	timeout time.Duration
-	timer   *time.Timer
+	timer   *time.Timer // nil with no timeout
+	limit   time.Time   // which no progress extends
+}
+
+func (r *running) Deadline() (time.Time, bool) {
+	if deadline, ok := r.Context.Deadline(); r.timer == nil || ok && deadline.Before(r.limit) {
+		return deadline, ok
+	}
+	return r.limit, true
 }
 
 func (r *running) Value(key any) any {

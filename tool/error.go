@@ -112,7 +112,7 @@ func Render(r Result, err error) string {
 
 // describe returns the ending of a call that failed with f. The record may be nil.
 func (b *Box) describe(tool string, f *classify.Failure, r *Record) *Error {
-	e := &Error{Tool: b.secrets.Text(tool), Code: CodeFailed, Kind: kindOf(f), Decision: FailClosed, Text: b.words(f)}
+	e := &Error{Tool: b.clean(tool), Code: CodeFailed, Kind: kindOf(f), Decision: FailClosed, Text: b.words(f)}
 	if r != nil {
 		e.ID, e.Hint = r.ID, r.Hint
 	}

@@ -3,6 +3,7 @@ package tool
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/backstop/backstop/classify"
@@ -87,7 +88,7 @@ func (v *invocation[In, Out]) execute(ctx context.Context) (out Out, f *classify
 	if v.approved && v.changed() {
 		f = denial(reasonArgumentsChanged)
 	} else {
-		out, attempts, f = loop.Run(ctx, &v.plan, v.steps, v)
+		out, attempts, f = v.runLeased(ctx)
 	}
 	if f != nil {
 		ended = b.failed(began, f)
@@ -113,6 +114,16 @@ func (v *invocation[In, Out]) execute(ctx context.Context) (out Out, f *classify
 		}
 	}
 	return out, f
+}
+
+// runLeased runs the attempts, under a lease if a reconciler could let a match run.
+func (v *invocation[In, Out]) runLeased(ctx context.Context) (Out, int, *classify.Failure) {
+	if !v.record.Idempotent && slices.ContainsFunc(v.tools, func(t Tool[In, Out]) bool { return t.Reconcile != nil }) {
+		var release func()
+		ctx, release = v.box.lease(ctx, *v.record, v.claimed)
+		defer release()
+	}
+	return loop.Run(ctx, &v.plan, v.steps, v)
 }
 
 // awaitLate records what the attempts that were left running come to.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/tool"
@@ -145,6 +146,7 @@ func must[T any](v T, err error) T {
 type disk struct {
 	tool.Memory
 	processes sync.Map
+	lease     time.Duration
 }
 
 // A process is one opening of a disk. Like a durable store, it applies Seen late.
@@ -152,6 +154,8 @@ type process struct {
 	*disk
 	name           string
 	broken, lossy  atomic.Bool // writes fail; or they land, and then fail
+	blind          atomic.Bool // Get fails
+	writing        func()      // runs before the next write
 	reads, commits atomic.Int64
 	mu             sync.Mutex
 	seen           []func()
@@ -174,6 +178,26 @@ func (p *process) close() {
 		apply()
 	}
 	p.kill()
+}
+
+// cut parts the process from its disk until mend is called. It looks dead meanwhile.
+func (p *process) cut() (mend func()) {
+	p.kill()
+	p.blind.Store(true)
+	return func() {
+		p.blind.Store(false)
+		p.broken.Store(false)
+		p.processes.Store(p.name, true)
+	}
+}
+
+func (p *process) Lease() time.Duration { return p.lease }
+
+func (p *process) Get(ctx context.Context, id tool.ID) (tool.Record, error) {
+	if p.blind.Load() {
+		return tool.Record{}, errDisk
+	}
+	return p.disk.Get(ctx, id)
 }
 
 func (p *process) Owner() string { return p.name }
@@ -204,6 +228,10 @@ func (p *process) Update(ctx context.Context, r tool.Record) error {
 }
 
 func (p *process) commit(write func() error) error {
+	if before := p.writing; before != nil {
+		p.writing = nil
+		before()
+	}
 	if p.broken.Load() {
 		return errDisk
 	}

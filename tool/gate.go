@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -66,6 +67,9 @@ func (e Endpoint) ask(ctx context.Context, call Call) (Permission, error) {
 		req.Header.Set(name, value)
 	}
 	resp, err := gateClient.Do(req)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err // a webhook's URL is often its secret
+	}
 	if err != nil {
 		return "", err
 	}

@@ -150,6 +150,18 @@ func TestAnHTTPGateIsBelievedOnlyWhenItAnswersClearly(t *testing.T) {
 	b.ran(t, 1)
 }
 
+func TestAGatesAddressStaysOutOfTheLog(t *testing.T) {
+	gate := providertest.Start("gate", providertest.Drop())
+	defer gate.Close()
+	var log strings.Builder
+	box := newBox(t, tool.Config{Endpoint: tool.Endpoint{URL: gate.URL() + "/hooks/opensesame"},
+		Policy: resilience.Policy{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
+	refused(t.Context(), t, add(t, box, payTool{Func: failing().pay}), tool.CodeDenied)
+	if text := log.String(); text == "" || strings.Contains(text, "opensesame") {
+		t.Errorf("the log says %q", text)
+	}
+}
+
 func TestAScreenedResultIsWithheldAndItsWriteNotRepeated(t *testing.T) {
 	b := failing()
 	box := newBox(t, tool.Config{

@@ -25,7 +25,7 @@ const (
 // match finds the call's place among the records. Every write is conditional
 // on what was read; on ErrConflict nothing has changed, and it is asked again.
 // Awaited is the record whose approval the call has waited for, if any.
-func (c *call) match(ctx context.Context, approval bool, awaited ID) (Record, step, error) {
+func (c *call) match(ctx context.Context, approval bool, awaited ID) (_ Record, _ step, err error) {
 	b, key := c.box, matchKey(c.scope, c.plan.Subject, c.arguments)
 	last, err := optional(b.store.Latest(ctx, key, ""))
 	if err == nil {
@@ -34,6 +34,11 @@ func (c *call) match(ctx context.Context, approval bool, awaited ID) (Record, st
 	if err != nil || last.State.Open() && !slices.Contains([]State{"", PendingApproval, Approved}, last.State) {
 		return last, stop, err
 	}
+	defer func() {
+		if c.beaten == nil && errors.Is(err, ErrConflict) {
+			c.beaten = new(last)
+		}
+	}()
 
 	if last.Unseen && (last.State == Succeeded || time.Now().Before(last.Expires)) {
 		switch delivering, err := b.owned(ctx, last); {
@@ -63,6 +68,9 @@ func (c *call) match(ctx context.Context, approval bool, awaited ID) (Record, st
 		return last, stop, ErrConflict
 	case slices.Contains([]State{Succeeded, Failed, Cancelled, Denied}, own.State), awaited != 0 && own.State == Expired:
 		return own, replay, nil
+	case last.State == Succeeded && c.beaten != nil && (last.ID != c.beaten.ID || last.Owner != c.beaten.Owner):
+		// A rival got there while this call was under way, so this is no deliberate repeat.
+		return last, replay, nil
 	case last.State == PendingApproval:
 		return last, await, nil
 	case last.State == Approved:
@@ -81,6 +89,7 @@ func (c *call) match(ctx context.Context, approval bool, awaited ID) (Record, st
 // claim records that the call is running: in next, which is last or follows it.
 func (c *call) claim(ctx context.Context, last, next Record) (_ Record, _ step, err error) {
 	b := c.box
+	c.claimed = time.Now()
 	next.State, next.Owner, next.IdempotencyKey = Running, b.store.Owner(), rand.Text()
 	next.Idempotent = c.plan.Safety == resilience.Idempotent
 	if next.ID != 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 )
 
 // The bounds of a [Memory].
@@ -69,20 +70,28 @@ func (m *Memory) Insert(_ context.Context, r Record, after ID) (ID, error) {
 // prune drops settled records, oldest first, until a tenth of the room is free,
 // so that its cost is spread over many calls.
 func (m *Memory) prune(need int) {
-	count, touched := len(m.records), map[string]ID{}
+	count, now := len(m.records), time.Now()
+	dropped, touched := map[*Record]bool{}, map[string]bool{}
 	m.records = slices.DeleteFunc(m.records, func(r *Record) bool {
-		if !r.Settled() || count <= memoryRecords/10*9 && m.bytes+need <= memoryBytes/10*9 {
+		if count <= memoryRecords/10*9 && m.bytes+need <= memoryBytes/10*9 || !m.spent(r, now) {
 			return false
 		}
-		count, m.bytes, touched[r.Key] = count-1, m.bytes-r.size(), r.ID
+		count, m.bytes, dropped[r], touched[r.Key] = count-1, m.bytes-r.size(), true, true
 		return true
 	})
-	for key, through := range touched {
-		m.byKey[key] = slices.DeleteFunc(m.byKey[key], func(r *Record) bool { return r.ID <= through && r.Settled() })
-		if len(m.byKey[key]) == 0 {
+	for key := range touched {
+		if m.byKey[key] = slices.DeleteFunc(m.byKey[key], func(r *Record) bool { return dropped[r] }); len(m.byKey[key]) == 0 {
 			delete(m.byKey, key)
 		}
 	}
+}
+
+// spent reports whether nothing waits on r. An approval that has run out counts,
+// though nobody has looked at it since.
+func (m *Memory) spent(r *Record, now time.Time) bool {
+	same := m.byKey[r.Key]
+	return r.Settled() || !r.State.Open() && r != same[len(same)-1] ||
+		(r.State == PendingApproval || r.State == Approved) && now.After(r.Expires)
 }
 
 // Update implements [Store].
@@ -147,6 +156,9 @@ func (m *Memory) Owner() string { return "memory" }
 
 // Alive implements [Store].
 func (m *Memory) Alive(_ context.Context, owner string) (bool, error) { return owner == m.Owner(), nil }
+
+// Lease implements [Store].
+func (m *Memory) Lease() time.Duration { return 0 }
 
 func (m *Memory) find(id ID) (int, bool) {
 	return slices.BinarySearchFunc(m.records, id, func(r *Record, id ID) int { return cmp.Compare(r.ID, id) })

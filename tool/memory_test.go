@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/backstop/backstop/tool"
 )
@@ -56,5 +57,16 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 	}
 	if n := count(t, store); n > 128 || n < 100 {
 		t.Errorf("%d records of 1 MiB", n)
+	}
+}
+
+func TestMemoryIsNotKeptFullByWhatNobodyWaitsOn(t *testing.T) {
+	for _, r := range []tool.Record{{State: tool.PendingApproval, Expires: time.Now()}, {State: tool.Succeeded, Unseen: true}} {
+		store := new(tool.Memory)
+		for n := range tool.ID(10_001) {
+			if _, err := store.Insert(t.Context(), r, n); err != nil {
+				t.Fatalf("%s: %v", r.State, err)
+			}
+		}
 	}
 }

@@ -48,12 +48,19 @@ func (v *invocation[In, Out]) reconcile(ctx context.Context, r Record, served st
 
 // reconcileMatch tries to settle an earlier call, and reports whether its record has changed.
 func (v *invocation[In, Out]) reconcileMatch(ctx context.Context, r Record) bool {
-	busy, err := v.box.owned(ctx, r)
-	next := v.apply(r, v.reconcile(ctx, r, r.ServedBy, busy || err != nil))
+	ask := func() Finding[Out] {
+		busy, err := v.box.owned(ctx, r)
+		return v.reconcile(ctx, r, r.ServedBy, busy || err != nil)
+	}
+	found := ask()
+	if found.Verdict != CannotTell && found.Verdict != ConfirmedSuccess && v.box.outwait(ctx, r) {
+		found = ask()
+	}
+	next := v.apply(r, found)
 	if next.State == Unknown && next.Hint == r.Hint {
 		return false
 	}
-	if _, err = v.box.change(ctx, r, next); err != nil && !errors.Is(err, ErrConflict) {
+	if _, err := v.box.change(ctx, r, next); err != nil && !errors.Is(err, ErrConflict) {
 		v.box.warn(ctx, "a verdict could not be recorded", r.Tool, err)
 	}
 	return true

@@ -121,6 +121,5 @@ type Record struct {
 	Version int64 `json:"version,omitempty"`
 }
 
-// Settled reports whether a store may drop r: it has ended, and no success is
-// owed to the model.
+// Settled reports whether r has ended, and no success is owed to the model.
 func (r *Record) Settled() bool { return !r.State.Open() && (r.State != Succeeded || !r.Unseen) }

@@ -3,6 +3,7 @@ package tool
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 var (
@@ -18,8 +19,9 @@ var (
 // that runs costs one Insert and one Update.
 //
 // A Store is safe for concurrent use, and every read sees every write that has
-// returned, from any process. It may drop a record that is [Record.Settled],
-// provided that it has dropped every earlier settled record with the same Key.
+// returned, from any process. It may drop a record that is [Record.Settled], or
+// that has ended and is not the latest with its Key. It drops them in order of ID,
+// so that an old answer never becomes the latest.
 type Store interface {
 	// Latest returns the record with the largest ID among those with this Key,
 	// or ErrNotFound. If callID is not empty, only records that have it as their
@@ -58,6 +60,11 @@ type Store interface {
 	// something that ends with its process, such as a lock, and never on a clock.
 	// When in doubt it returns an error.
 	Alive(ctx context.Context, owner string) (bool, error)
+
+	// Lease is zero if only a dead owner can look dead. If one that has lost its
+	// connection does too, it is how long a tool with a reconciler may run out of
+	// touch with its record. It is the same in every process.
+	Lease() time.Duration
 }
 
 // A Query selects a page of records.

@@ -24,7 +24,8 @@ const (
 	// timeout bounds each operation, so that a silent database is an error.
 	timeout = 15 * time.Second
 
-	defaultKeep = 30 * 24 * time.Hour
+	defaultKeep      = 30 * 24 * time.Hour
+	defaultSeenAfter = time.Second
 )
 
 var (
@@ -41,6 +42,10 @@ type Options struct {
 	// if zero, and for ever if negative. Older ones go as new ones are added.
 	Keep time.Duration
 
+	// SeenAfter is how long this process must outlive a result for it to count as
+	// delivered: a second if zero. It is the caller's time to pass the result on.
+	SeenAfter time.Duration
+
 	// Existing makes opening fail with [ErrNotExist] rather than create a ledger.
 	Existing bool
 }
@@ -53,6 +58,7 @@ type Ledger struct {
 	name   string // for errors; it holds no password
 	owner  string
 	keep   time.Duration
+	lease  time.Duration
 	seen   seenQueue
 	close  func() error
 }
@@ -86,6 +92,7 @@ func (o Options) Open(ctx context.Context, pathOrURL string) (*Ledger, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	l := &Ledger{owner: strings.ToLower(rand.Text()), keep: cmp.Or(o.Keep, defaultKeep)}
+	l.seen.after = cmp.Or(max(o.SeenAfter, 0), defaultSeenAfter)
 
 	var err error
 	switch where := strings.TrimSpace(pathOrURL); {
@@ -128,6 +135,9 @@ func (l *Ledger) Alive(ctx context.Context, owner string) (bool, error) {
 	alive, err := l.engine.alive(ctx, owner)
 	return alive, l.wrap(err)
 }
+
+// Lease implements [tool.Store]. It is 10 s on PostgreSQL, and zero on SQLite.
+func (l *Ledger) Lease() time.Duration { return l.lease }
 
 // wrap names the ledger in an error. A store's own answers pass as they are.
 func (l *Ledger) wrap(err error) error {

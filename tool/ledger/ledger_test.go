@@ -125,7 +125,7 @@ func pruneKeepsUnsettledCalls(t *testing.T, where string) {
 	var last tool.Record
 	for _, state := range append([]tool.State{"a_later_state"}, tool.States()...) {
 		for _, unseen := range []bool{true, false} {
-			if last = add(t, l, tool.Record{Key: "k", State: state, Unseen: unseen, Updated: old}); !last.Settled() {
+			if last = add(t, l, tool.Record{Key: fmt.Sprint(state, unseen), State: state, Unseen: unseen, Updated: old}); !last.Settled() {
 				kept = append(kept, last.ID)
 			}
 		}
@@ -145,6 +145,9 @@ func pruneKeepsUnsettledCalls(t *testing.T, where string) {
 
 func pruneNeverUncoversOlderMatch(t *testing.T, where string) {
 	l, now := open(t, where), time.Now()
+	// As a crash leaves it: were it kept, it would answer a call made months later.
+	add(t, l, tool.Record{Key: "gone", State: tool.Succeeded, Unseen: true, Updated: now.Add(-3 * time.Hour)})
+	add(t, l, tool.Record{Key: "gone", State: tool.Succeeded, Updated: now.Add(-3 * time.Hour)})
 	add(t, l, tool.Record{Key: "k", State: tool.Failed, Updated: now.Add(-3 * time.Hour)})
 	resolvedLate := add(t, l, tool.Record{Key: "k", State: tool.Failed, Updated: now})
 	latest := add(t, l, tool.Record{Key: "k", State: tool.Succeeded, Updated: now.Add(-2 * time.Hour)})

@@ -58,7 +58,7 @@ func (l *Ledger) openPostgres(ctx context.Context, url string, existing bool) er
 	p.db = stdlib.OpenDB(*config, stdlib.OptionAfterConnect(p.prepare))
 	p.db.SetMaxOpenConns(8)
 	p.db.SetMaxIdleConns(8)
-	l.db, l.engine = p.db, p
+	l.db, l.engine, l.lease = p.db, p, postgresLease
 	if err := l.migrate(ctx, postgresDialect, existing); err != nil {
 		return err
 	}

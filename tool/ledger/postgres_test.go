@@ -1,13 +1,17 @@
 package ledger
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/backstop/backstop/internal/testenv"
+	"github.com/backstop/backstop/resilience"
 	"github.com/backstop/backstop/tool"
 )
 
@@ -58,6 +62,38 @@ func TestPostgres(t *testing.T) {
 		check(t, err)
 		if alive, err := open(t, where).Alive(t.Context(), "vanished"); alive || !errors.Is(err, errSilent) {
 			t.Errorf("Alive = %v, %v", alive, err)
+		}
+	})
+
+	t.Run("an owner that is shut out cancels its tool before another may run it", func(t *testing.T) {
+		where := s.place(t)
+		other := open(t, where)
+		execute(t, where, `CREATE ROLE outcast LOGIN SUPERUSER`)
+		owner := open(t, strings.Replace(where, "postgres@", "outcast@", 1))
+		owner.lease, other.lease = 2*time.Second, 2*time.Second
+		boot := func(l *Ledger, fn func(context.Context, int) (int, error)) func(context.Context, int) (int, error) {
+			box, err := tool.New(tool.Config{Store: l, Policy: resilience.Policy{Logger: slog.New(slog.DiscardHandler)}})
+			check(t, err)
+			pay, err := tool.Add(box, tool.Tool[int, int]{Name: "pay", Func: fn,
+				Reconcile: func(context.Context, int, tool.Record) (tool.Finding[int], error) {
+					return tool.Finding[int]{Verdict: tool.ProvedNotRun}, nil
+				}})
+			check(t, err)
+			return pay
+		}
+		started := make(chan context.Context, 1)
+		pay := boot(owner, func(ctx context.Context, _ int) (int, error) {
+			started <- ctx
+			<-ctx.Done()
+			return 0, ctx.Err()
+		})
+		go func() { _, _ = pay(t.Context(), 1) }()
+		eventually(t, "the tool runs", func() bool { return len(started) > 0 })
+		execute(t, where, `ALTER ROLE outcast NOLOGIN`)
+		execute(t, where, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = 'outcast'`)
+		again := boot(other, func(context.Context, int) (int, error) { return 1, context.Cause(<-started) })
+		if _, err := again(t.Context(), 1); err == nil || !strings.Contains(err.Error(), "its tool was cancelled") {
+			t.Errorf("when the match ran, the first tool's context said %v", err)
 		}
 	})
 

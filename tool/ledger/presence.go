@@ -20,6 +20,10 @@ const (
 	reconnectEvery = 250 * time.Millisecond
 )
 
+// postgresLease is for an owner that lives on without its lock. Processes of
+// different versions share a ledger, so it must not change.
+const postgresLease = 10 * time.Second
+
 var errSilent = errors.New("the process that holds a call is connected but does not answer")
 
 func channel(owner string) string { return "backstop_" + owner }

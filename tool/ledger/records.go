@@ -109,7 +109,7 @@ func (l *Ledger) Update(ctx context.Context, r tool.Record) error {
 
 // write commits change, and with it a few of the Seen marks that are due.
 func (l *Ledger) write(ctx context.Context, key string, change func(context.Context, *sql.Tx) error) error {
-	return l.wrap(l.withMarks(ctx, l.seen.take(seenAfter, marksAlong), key, change))
+	return l.wrap(l.withMarks(ctx, l.seen.take(l.seen.after, marksAlong), key, change))
 }
 
 // columns returns the values that Insert and Update both set.

@@ -11,12 +11,6 @@ import (
 )
 
 const (
-	// seenAfter is how long a process must outlive a result for it to count as seen.
-	seenAfter = time.Second
-
-	// A mark that no write has carried by this age gets a commit of its own.
-	seenOverdue = seenAfter + seenAfter/2
-
 	marksAlong = 32   // the most that ride in a caller's write
 	marksAlone = 1000 // the most in a commit of their own
 )
@@ -30,13 +24,17 @@ type mark struct {
 
 // A seenQueue holds the marks that are not yet written, oldest first.
 type seenQueue struct {
-	flushing sync.Mutex // held by the timer, so that Close waits for it
+	after    time.Duration // see Options.SeenAfter
+	flushing sync.Mutex    // held by the timer, so that Close waits for it
 
 	mu     sync.Mutex
 	marks  []mark
 	timer  *time.Timer // nil unless it is pending or running
 	closed bool
 }
+
+// overdue is the age at which a mark that no write has carried gets a commit of its own.
+func (q *seenQueue) overdue() time.Duration { return q.after + q.after/2 }
 
 // Seen implements [tool.Store].
 func (l *Ledger) Seen(id tool.ID, version int64) {
@@ -50,7 +48,7 @@ func (l *Ledger) Seen(id tool.ID, version int64) {
 func (l *Ledger) schedule() {
 	if q := &l.seen; q.timer == nil && len(q.marks) > 0 && !q.closed {
 		// The floor spaces out the tries while the database is down.
-		q.timer = time.AfterFunc(max(seenOverdue-time.Since(q.marks[0].at), seenOverdue-seenAfter), l.flushOverdue)
+		q.timer = time.AfterFunc(max(q.overdue()-time.Since(q.marks[0].at), q.after/2), l.flushOverdue)
 	}
 }
 
@@ -59,10 +57,10 @@ func (l *Ledger) flushOverdue() {
 	q.flushing.Lock()
 	defer q.flushing.Unlock()
 	q.mu.Lock()
-	overdue := len(q.marks) > 0 && time.Since(q.marks[0].at) >= seenOverdue && !q.closed
+	overdue := len(q.marks) > 0 && time.Since(q.marks[0].at) >= q.overdue() && !q.closed
 	q.mu.Unlock()
 	if overdue {
-		_ = l.flush(seenAfter) // the marks stay queued, and Close reports a lasting failure
+		_ = l.flush(q.after) // the marks stay queued, and Close reports a lasting failure
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -126,7 +126,7 @@ func TestASeenMarkOutlastsFailedWrites(t *testing.T) {
 			t.Fatal("a write got through")
 		}
 		check(t, os.Rename(where+".away", where))
-		time.Sleep(seenOverdue)
+		time.Sleep(l.seen.overdue())
 		synctest.Wait()
 		if get(t, l, r.ID).Unseen {
 			t.Error("the mark was lost")

@@ -41,6 +41,7 @@ func work(role func(context.Context, *tool.Box, []string) error) error {
 		return err
 	}
 	defer l.Close()
+	l.lease = 0 // these processes end only by dying, and outwaiting each would take minutes
 	box, err := tool.New(tool.Config{Store: l})
 	if err != nil {
 		return err

@@ -1,0 +1,73 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A process that is cut off from its store looks dead while its tool runs on. A
+// reconciler could then truly say that the call has not run, just before it does.
+//
+// So the owner lets such a tool run only for a lease past the last time that it
+// saw its record say running. Whoever finds the record unknown knows that no
+// lease starts any more, and has only to outwait one. Each goes by its own clock.
+
+var errCutOff = errors.New("the call's record could not be kept, so its tool was cancelled")
+
+// lease returns a context that ends if others could take the running call r for
+// lost. The caller must release it before it records the call's end.
+func (b *Box) lease(ctx context.Context, r Record, claimed time.Time) (_ context.Context, release func()) {
+	term := b.store.Lease()
+	if term <= 0 {
+		return ctx, func() {}
+	}
+	leased, cancel := context.WithCancelCause(ctx)
+	if time.Since(claimed) >= term {
+		cancel(errCutOff)
+	}
+	expiry := time.AfterFunc(term-time.Since(claimed), func() { cancel(errCutOff) })
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer expiry.Stop()
+		for asked := claimed; sleep(leased, term/5-time.Since(asked)); {
+			if asked = time.Now(); b.renew(leased, r.ID) {
+				expiry.Reset(term - time.Since(asked))
+			}
+		}
+	}()
+	return leased, func() { cancel(nil); <-done }
+}
+
+// renew reports whether a call of ours is on record as running. One that was
+// taken for lost, and has not been settled, is put back.
+func (b *Box) renew(ctx context.Context, id ID) bool {
+	r, err := b.store.Get(ctx, id)
+	if err == nil && r.State == Unknown {
+		next := r
+		next.State, next.Class, next.Kind, next.Error = Running, "", "", ""
+		r, err = b.change(ctx, r, next)
+	}
+	return err == nil && r.State == Running
+}
+
+// outwait waits until the owner of the unknown call r, if it lives, has cancelled
+// its tool and the tool has had time to stop. It reports whether there was need.
+func (b *Box) outwait(ctx context.Context, r Record) bool {
+	term := b.store.Lease()
+	if r.Owner == "" || term <= 0 {
+		return false
+	}
+	sleep(ctx, term+term/2)
+	return true
+}
+
+// sleep waits for d, and reports whether ctx is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,76 @@
+package tool_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/backstop/backstop/tool"
+)
+
+// slowPayment pays after a minute unless it is cancelled, and its reconciler tells the truth.
+func slowPayment(b *bank) payTool {
+	return payTool{
+		Func: func(ctx context.Context, p payment) (string, error) {
+			select {
+			case <-time.After(time.Minute):
+				return b.pay(ctx, p)
+			case <-ctx.Done():
+				return "", ctx.Err()
+			}
+		},
+		Reconcile: func(context.Context, payment, tool.Record) (tool.Finding[string], error) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if len(b.keys) == 0 {
+				return tool.Finding[string]{Verdict: tool.ProvedNotRun}, nil
+			}
+			return tool.Finding[string]{Verdict: tool.ConfirmedSuccess, Result: "receipt 1"}, nil
+		},
+	}
+}
+
+func TestAnOwnerCutOffFromItsStoreAndAMatchElsewherePayOnce(t *testing.T) {
+	for cutAt := time.Second; cutAt < time.Minute; cutAt += 7 * time.Second {
+		for _, outage := range []time.Duration{time.Second, 5 * time.Second, 12 * time.Second, time.Hour} {
+			synctest.Test(t, func(t *testing.T) {
+				d, b := &disk{lease: 10 * time.Second}, failing()
+				owner := d.open("owner")
+				first := add(t, newBox(t, tool.Config{Store: owner}), slowPayment(b))
+				second := add(t, newBox(t, tool.Config{Store: d.open("other")}), slowPayment(b))
+				go func() { _, _ = first(id(t, "a"), rent) }()
+				time.Sleep(cutAt)
+				time.AfterFunc(outage, owner.cut())
+				_, _ = second(id(t, "a"), rent)
+				time.Sleep(2 * time.Hour)
+				pays(id(t, "a"), t, second, "receipt 1")
+				b.ran(t, 1)
+			})
+		}
+	}
+}
+
+func TestABriefOutageCancelsNoTool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &disk{lease: 10 * time.Second}
+		owner, observer := d.open("owner"), newBox(t, tool.Config{Store: d.open("observer")})
+		go func() {
+			time.Sleep(time.Second)
+			time.AfterFunc(4*time.Second, owner.cut())
+			states(t, observer, tool.Unknown)
+			time.Sleep(30 * time.Second)
+			states(t, observer, tool.Running)
+		}()
+		pays(t.Context(), t, add(t, newBox(t, tool.Config{Store: owner}), slowPayment(failing())), "receipt 1")
+		states(t, observer, tool.Succeeded)
+	})
+}
+
+func TestAToolWithNoReconcilerOutlastsAnyOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		owner := (&disk{lease: 10 * time.Second}).open("owner")
+		time.AfterFunc(time.Second, func() { owner.cut() })
+		pays(t.Context(), t, add(t, newBox(t, tool.Config{Store: owner}), payTool{Func: slowPayment(failing()).Func}), "receipt 1")
+	})
+}
