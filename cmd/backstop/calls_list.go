@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -38,7 +39,7 @@ func callsListCommand() *cobra.Command {
 			if asJSON {
 				write = writeCallLines
 			}
-			return withCalls(cmd, func(box *tool.Box, _ *ledger.Ledger) error {
+			err := withCalls(cmd, func(box *tool.Box, _ *ledger.Ledger) error {
 				for {
 					page, err := box.List(cmd.Context(), q)
 					if err == nil {
@@ -50,6 +51,11 @@ func callsListCommand() *cobra.Command {
 					q.After = page[len(page)-1].ID
 				}
 			})
+			if errors.Is(err, ledger.ErrNotExist) { // so there are no calls
+				cmd.PrintErrln("backstop:", err)
+				return write(cmd.OutOrStdout(), nil, true)
+			}
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each whole record as a line of JSON")

@@ -157,7 +157,7 @@ func TestCallsNeverCreateALedger(t *testing.T) {
 	t.Setenv("HOME", dir)
 	t.Setenv("XDG_CONFIG_HOME", dir)
 	t.Setenv("AppData", dir)
-	wantCalls(t, 1, filepath.Join(dir, "backstop.db")+": it does not exist yet", "list", "--config", config)
+	wantCalls(t, 0, filepath.Join(dir, "backstop.db")+": it does not exist yet", "list", "--config", config)
 	wantCalls(t, 1, "does not exist yet", "approve", "1")
 	if files, _ := os.ReadDir(dir); len(files) != 1 {
 		t.Errorf("the folder now holds %v", files)

@@ -91,7 +91,8 @@ func (r repository) join(statuses []status, tasks []task) map[job][]tool.Evidenc
 		// and "ci / e2e / test (push)", the shorter is the job named "test".
 		var best string
 		for _, c := range contexts[t.Run] {
-			if strings.HasSuffix(event.ReplaceAllString(c, ""), " / "+t.Job) && (best == "" || len(c) < len(best)) {
+			// The context of a workflow with no name is stored trimmed, as "/ job (event)".
+			if strings.HasSuffix(" "+event.ReplaceAllString(c, ""), " / "+t.Job) && (best == "" || len(c) < len(best)) {
 				best = c
 			}
 		}

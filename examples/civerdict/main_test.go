@@ -104,6 +104,7 @@ func TestVerdicts(t *testing.T) {
 		{"cannot tell outranks cancellation", []row{red(1, "a", ""), red(2, "b", "")}, []row{taskRow(1, "a", "cancelled", 7)}, 2, "verdict: cannot_tell"},
 		{"names with slashes and brackets", []row{statusRow(1, "a / b / test (1.26, linux/amd64) (pull_request)", "failure", 7, "")},
 			[]row{taskRow(1, "test (1.26, linux/amd64)", "cancelled", 7)}, 0, "verdict: confirmed_cancellation"},
+		{"a workflow with no name", []row{statusRow(1, "/ test (push)", "failure", 7, "")}, []row{taskRow(1, "test", "failure", 7)}, 1, "verdict: genuine_failure"},
 		{"a job does not borrow a namesake's task", []row{red(1, "e2e / test", ""), red(2, "test", "")},
 			[]row{taskRow(1, "test", "cancelled", 7)}, 2, `cannot_tell             "ci / e2e / test (push)"`},
 		{"another repository's run", elsewhere("/acme/other/actions/runs/7/jobs/0"), []row{taskRow(1, "test", "cancelled", 7)}, 2, "no task"},
