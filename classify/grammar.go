@@ -122,6 +122,7 @@ func units() map[phrase.Word]time.Duration {
 		"m min minute 分":              time.Minute,
 		"h hr hrs hour 小":             time.Hour,
 		"d day 天":                     24 * time.Hour,
+		"week":                        7 * 24 * time.Hour,
 	} {
 		for _, w := range phrase.Words(words) {
 			m[w] = unit

@@ -3,6 +3,7 @@ package classify
 import (
 	"cmp"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -14,10 +15,11 @@ import (
 // A reading is an error's text, read once into words, and what its numbers say.
 type reading struct {
 	*grammar
-	text   phrase.Text
-	status int // the status that best describes the error, which may be quoted in it
-	wait   time.Duration
-	waitAt phrase.Span // empty if the wait came from a header
+	text     phrase.Text
+	status   int         // the status that best describes the error, which may be quoted in it
+	statusAt phrase.Span // empty if it is the reply's own
+	wait     time.Duration
+	waitAt   phrase.Span // empty if the wait came from a header
 }
 
 var readings = sync.Pool{New: func() any { return &reading{grammar: loadGrammar()} }}
@@ -54,6 +56,10 @@ func (c *Classifier) judge(e *evidence) *Failure {
 	case c.byUserRule(e, r, &v, &d):
 	case e.typed != nil:
 		v.rule = *e.typed
+	case e.misrouted && r.decide().class == InvalidRequest:
+		// The request is not at fault, so another target may serve it. Only this
+		// path may be missing, so like an echo it holds nobody else.
+		v.rule, d.Echoed = rule{name: "no_such_route", class: ModelUnavailable}, true
 	default:
 		v = r.decide()
 		r.weigh(e, codeWords, &v, &d)
@@ -100,17 +106,21 @@ func (r *reading) read(e *evidence) (codeWords int) {
 	r.text.Append(e.text)
 	r.text.Blank(r.boilerplate)
 	r.set.Index(&r.text)
-	r.status = cmp.Or(e.status, e.hint)
+	r.status, r.statusAt = cmp.Or(e.status, e.hint), phrase.Span{}
 	if r.status/100 != 4 {
 		// A gateway's 200 or 502 says less than the refusal that it quotes.
-		if quoted := r.quotedStatus(); quoted/100 == 4 || r.status < http.StatusMultipleChoices {
-			r.status = quoted
+		if quoted, at := r.quotedStatus(); quoted/100 == 4 || r.status < http.StatusMultipleChoices {
+			r.status, r.statusAt = quoted, at
 		}
 	}
 	now := e.now()
 	r.wait, r.waitAt = e.retryAfter(now), phrase.Span{}
 	if r.wait == 0 {
 		r.wait, r.waitAt = r.statedWait(now)
+		if r.wait > 0 && phrase.Occurs(e.request, r.runs(r.waitAt)) {
+			// A wait rests the target for every caller, so none is taken from a prompt.
+			r.wait, r.waitAt = 0, phrase.Span{}
+		}
 	}
 	if r.wait == 0 && e.status == http.StatusTooManyRequests {
 		r.wait = e.reset(now)
@@ -131,7 +141,7 @@ func (c *Classifier) byUserRule(e *evidence, r *reading, v *verdict, d *fault.De
 		} else if u.Class == Transient && r.status == http.StatusTooManyRequests {
 			v.marks = rateLimit
 		}
-		runs := r.runs(r.waitAt)
+		var runs [][]phrase.Word
 		for _, words := range found {
 			runs = append(runs, phrase.Words(words))
 		}
@@ -181,11 +191,14 @@ func (r *reading) weigh(e *evidence, codeWords int, v *verdict, d *fault.Detail)
 	}
 
 	if len(e.request) > 0 {
-		runs := r.runs(r.waitAt)
+		var runs [][]phrase.Word
 		for _, at := range v.at {
 			if !agrees && at.To > codeWords {
 				runs = append(runs, r.runs(at)...)
 			}
+		}
+		if !agrees && v.at[0].To == 0 && !e.hasCode(strconv.Itoa(r.status)) {
+			runs = append(runs, r.runs(r.statusAt)...)
 		}
 		d.Echoed = len(runs) > 0 && phrase.Occurs(e.request, runs)
 	}

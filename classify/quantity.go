@@ -12,13 +12,13 @@ const (
 	shortWindow = `
 		per|each|every|a|by|this|one minute|min|second|sec, per # s|second|sec|min|minute, rpm|tpm|itpm|otpm|qps|qpm|rps|tps
 		# min|minute, minutely, token|request min, CONCURRENCY, burst, error code token|rate limit, throttling allocation|rate quota
-		每分钟|每秒|分钟内|频率|频繁`
+		online prediction, per base model, backoff, 每分钟|每秒|分钟内|频率|频繁|速率`
 	longWindow = `
 		per|each|every|a|by|this|the|current|next|an|one day|hour|week|month|today, daily|hourly|weekly|monthly|tomorrow|today|midnight
 		rpd|tpd|rph|tph|asd|ash, # day|hour|week|month|h|hr, five|seven hour|day, call|request|token day|month|hour, billing cycle|period
 		per 86400|3600, 每日|每天|今日|当日|今天|单日|本月|每月|每周|本周|小时|明天|明日|日限额|日调用`
 	namedDaily  = `quota id ~ per day, quota metric|limit ~ per day`
-	zeroLimit   = `limit 0, quota value 0, quota limit value 0, limit of|is 0`
+	zeroLimit   = `limit 0, quota value 0, quota limit value 0, quota limit value value 0, limit of|is 0`
 	limitSize   = `limit #`
 	requestSize = `requested #`
 	notTokens   = `# byte|kb|mb|mib|character|pixel, string ~ length, expected max length`
@@ -69,22 +69,21 @@ func (r *reading) measureLimit(v *verdict) {
 	}
 }
 
-// quotedStatus returns the HTTP status that the text quotes, or 0.
+// quotedStatus returns the HTTP status that the text quotes, or 0, and where.
 // Of several, a refusal says more than the gateway's error around it.
-func (r *reading) quotedStatus() int {
-	found := 0
+func (r *reading) quotedStatus() (status int, at phrase.Span) {
 	for i, t := range r.text.Tokens {
 		if !r.isStatus(i) {
 			continue
 		}
-		if t.Value < 500 {
-			return int(t.Value)
+		if t.Value < 500 || status == 0 {
+			status, at = int(t.Value), phrase.Span{From: i, To: i + 1}
 		}
-		if found == 0 {
-			found = int(t.Value)
+		if t.Value < 500 {
+			break
 		}
 	}
-	return found
+	return status, at
 }
 
 func (r *reading) isStatus(i int) bool {

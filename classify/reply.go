@@ -23,7 +23,11 @@ type Reply struct {
 func (c *Classifier) Reply(r Reply) *Failure {
 	c = c.safe()
 	text := string(r.Body[:min(len(r.Body), maxText)])
-	f := c.judge(&evidence{provider: r.Provider, status: r.Status, header: r.Header, text: text, request: r.Request})
+	f := c.judge(&evidence{
+		provider: r.Provider, status: r.Status, header: r.Header, text: text, request: r.Request,
+		misrouted: (r.Status == http.StatusNotFound || r.Status == http.StatusMethodNotAllowed) &&
+			gjson.Parse(text).Type != gjson.JSON,
+	})
 	f.origin.text, f.secrets = text, c.secrets
 	f.detail.Source = r.Provider
 	return f
@@ -38,6 +42,8 @@ type evidence struct {
 	text     string
 	request  []byte
 	typed    *rule // what the error's Go type says
+
+	misrouted bool // a web server or a proxy, not the API, says that nothing is at this path
 
 	codes   [8]string // the provider's own code and type fields, which no prompt can reach
 	nCodes  int

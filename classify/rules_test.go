@@ -63,6 +63,17 @@ var meanings = []struct {
 	{429, "Your account has been suspended", classify.AuthFailure},
 	{400, "Invalid signature in a thinking block", classify.InvalidRequest},
 	{503, "The model is still loading", classify.Transient},
+	{401, "qwen9-large is not available for this account", classify.ModelUnavailable},
+	{400, "Wrong model credentials", classify.AuthFailure},
+	{400, "Model request failed: no such model", classify.ModelUnavailable},
+	{400, "The budget is exceeded; lower the thinking budget", classify.BudgetExceeded},
+	{429, "当前费用已达上限", classify.BudgetExceeded},
+	{403, "A deposit is required first", classify.QuotaExhausted},
+	{429, "Quota exceeded per base model", classify.Transient},
+	{403, "The upstream is temporarily unavailable", classify.Transient},
+	{403, "This prompt violates our terms of service", classify.ContentBlocked},
+	{500, "Streaming is incompatible with this option", classify.InvalidRequest},
+	{500, "Unable to allocate a buffer", classify.ModelUnavailable},
 	{502, "Upstream said: status 401", classify.AuthFailure},
 }
 
@@ -106,7 +117,7 @@ func TestBareStatusGivesClassAndOutcome(t *testing.T) {
 		{401, classify.AuthFailure, classify.OutcomeNotExecuted},
 		{402, classify.QuotaExhausted, classify.OutcomeNotExecuted},
 		{403, classify.AuthFailure, classify.OutcomeNotExecuted},
-		{404, classify.InvalidRequest, classify.OutcomeNotExecuted},
+		{404, classify.ModelUnavailable, classify.OutcomeNotExecuted},
 		{408, classify.Transient, classify.OutcomeUnknown},
 		{409, classify.Unknown, classify.OutcomeUnknown},
 		{413, classify.ContextOverflow, classify.OutcomeFailed},
@@ -249,7 +260,9 @@ func TestEvidenceForAHold(t *testing.T) {
 		{"echo in a link", 400, envelope("Bad value: model not found"), `http://x/model-not-found`, flags{echoed: true}},
 		{"rate limit in the prompt", 429, envelope("rate limit"), `rate limit`, flags{rateLimit: true}},
 		{"wait", 429, envelope("retry in 5s"), "hello", flags{structured: true, rateLimit: true}},
-		{"echoed wait", 429, envelope("retry in 5s"), "retry in 5s", flags{echoed: true, rateLimit: true}},
+		{"echoed wait", 429, envelope("retry in 5s"), "retry in 5s", flags{rateLimit: true}},
+		{"echoed status", 500, envelope("Cannot read: status 401"), "status 401", flags{echoed: true}},
+		{"status in a code field", 200, `{"error":{"code":429}}`, "429", flags{rateLimit: true}},
 		{"daily", 429, envelope("limit on tokens per day"), "", flags{perModel: true}},
 		{"echoed day", 429, envelope("No room for: twice per day"), "twice per day", flags{echoed: true, perModel: true}},
 	} {
@@ -260,6 +273,39 @@ func TestEvidenceForAHold(t *testing.T) {
 	}
 	if !reply(503, "", "X-Should-Retry", "false").Detail().NoRetry {
 		t.Error("x-should-retry: false does not rule out the target")
+	}
+}
+
+func TestEchoedWaitIsNotKept(t *testing.T) {
+	body := []byte(envelope("Cannot read: try again in 9 hours"))
+	for request, want := range map[string]time.Duration{"hello": 9 * time.Hour, "Try again in 9 hours": 0} {
+		if got := builtIn.Reply(classify.Reply{Status: 500, Body: body, Request: []byte(request)}).RetryAfter(); got != want {
+			t.Errorf("request %q: wait %v, want %v", request, got, want)
+		}
+	}
+}
+
+func TestWaitsInWords(t *testing.T) {
+	for message, want := range map[string]time.Duration{
+		"Wait a minute": time.Minute, "Retry in an hour": time.Hour, "Resets in 1 week": 7 * 24 * time.Hour,
+		"Wait a second": 0, "Only 5 calls a minute": 0,
+	} {
+		if got := reply(429, envelope(message)).RetryAfter(); got != want {
+			t.Errorf("%q: wait %v, want %v", message, got, want)
+		}
+	}
+}
+
+func TestAWebServersRefusalOfThePathMovesOnAndHoldsNobody(t *testing.T) {
+	for _, status := range []int{http.StatusNotFound, http.StatusMethodNotAllowed} {
+		for _, body := range []string{"", "nothing here", "<html><h1>Not Found</h1></html>"} {
+			if f := reply(status, body); f.Class() != classify.ModelUnavailable || !f.Detail().Echoed {
+				t.Errorf("%d %q: %s, %+v", status, body, f.Class(), f.Detail())
+			}
+		}
+		if f := reply(status, envelope("No such file")); f.Class() != classify.InvalidRequest {
+			t.Errorf("the API's own %d is %s", status, f.Class())
+		}
 	}
 }
 

@@ -87,7 +87,7 @@ func clamp(ns float64) time.Duration {
 
 var (
 	wordAfter, wordTime, wordDelay = phrase.Of("after"), phrase.Of("time"), phrase.Of("delay")
-	wordIn                         = phrase.Of("in")
+	wordIn, wordA, wordAn          = phrase.Of("in"), phrase.Of("a"), phrase.Of("an")
 	wordAnd, wordAt, wordT         = phrase.Of("and"), phrase.Of("at"), phrase.Of("t")
 )
 
@@ -96,6 +96,11 @@ var (
 func (r *reading) statedWait(now func() time.Time) (wait time.Duration, at phrase.Span) {
 	for i := 0; i < len(r.text.Tokens); i++ {
 		t := r.text.Tokens[i]
+		if (t.Word == wordA || t.Word == wordAn) && r.units[r.token(i+1).Word] >= time.Minute { // "wait a minute"
+			if cue, _ := r.cueBefore(i); cue >= 0 {
+				return r.units[r.token(i+1).Word], phrase.Span{From: cue, To: i + 2}
+			}
+		}
 		if !t.Is(phrase.Number) {
 			continue
 		}

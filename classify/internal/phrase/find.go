@@ -59,7 +59,7 @@ func (s *Set) Index(t *Text) {
 	tick := func(w Word) {
 		for _, n := range s.needs[w] {
 			t.ticked[n.phrase] |= n.step
-			if p := &s.phrases[n.phrase]; t.ticked[n.phrase] == p.all && !p.veto {
+			if p := &s.phrases[n.phrase]; t.ticked[n.phrase] == p.all && p.kind == wanted {
 				t.likely[p.list] = true
 			}
 		}
@@ -82,22 +82,22 @@ func (s *Set) Find(t *Text, l List) (at Span, found bool) {
 	}
 	for i := l.from; i < l.to; i++ {
 		p := &s.phrases[i]
-		if t.ticked[i] != p.all || found && !p.veto {
-			continue
-		}
-		if span, ok := p.find(t.Tokens); ok {
-			if p.veto {
+		switch {
+		case t.ticked[i] != p.all:
+		case p.kind == veto:
+			if _, ok := s.find(t, p, nil); ok {
 				return Span{}, false
 			}
-			at, found = span, true
+		case p.kind == wanted && !found:
+			at, found = s.find(t, p, l.exceptions)
 		}
 	}
 	return at, found
 }
 
-func (p *compiled) find(tokens []Token) (first Span, ok bool) {
+func (s *Set) find(t *Text, p *compiled, exceptions []int) (first Span, ok bool) {
 	for i, part := range p.parts {
-		at, ok := findSteps(tokens, part)
+		at, ok := s.findSteps(t, part, exceptions)
 		if !ok {
 			return Span{}, false
 		}
@@ -108,15 +108,31 @@ func (p *compiled) find(tokens []Token) (first Span, ok bool) {
 	return first, true
 }
 
-func findSteps(tokens []Token, steps []step) (Span, bool) {
-	for i := range tokens {
-		if steps[0].mayStart(&tokens[i]) {
-			if end := match(tokens, i, steps); end > 0 {
+func (s *Set) findSteps(t *Text, steps []step, exceptions []int) (Span, bool) {
+	for i := range t.Tokens {
+		if steps[0].mayStart(&t.Tokens[i]) {
+			if end := match(t.Tokens, i, steps); end > 0 && !s.excepted(t, Span{i, end}, exceptions) {
 				return Span{i, end}, true
 			}
 		}
 	}
 	return Span{}, false
+}
+
+// excepted reports whether one of the exceptions overlaps a span.
+func (s *Set) excepted(t *Text, at Span, exceptions []int) bool {
+	for _, e := range exceptions {
+		p := &s.phrases[e]
+		if t.ticked[e] != p.all {
+			continue
+		}
+		for i := max(at.From-gapSpaces, 0); i < at.To; i++ {
+			if match(t.Tokens, i, p.parts[0]) > at.From {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *choice) mayStart(t *Token) bool {

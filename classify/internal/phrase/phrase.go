@@ -15,6 +15,7 @@
 //	#        any number
 //	NAME     the alternatives given that name in [NewSet]
 //	!a b     the list does not match a text that holds this phrase
+//	^a b     words that overlap this phrase are no match for the list
 package phrase
 
 import "strings"
@@ -35,14 +36,26 @@ type Set struct {
 }
 
 // A List is one list of phrases in a Set.
-type List struct{ id, from, to int }
+type List struct {
+	id, from, to int
+	exceptions   []int
+}
 
 type compiled struct {
 	parts [][]step // what & separates
 	all   uint16   // a bit for each step
 	list  int32
-	veto  bool
+	kind  kind
 }
+
+// A kind is what a phrase does to its list.
+type kind uint8
+
+const (
+	wanted kind = iota
+	veto
+	exception
+)
 
 type step struct {
 	choice
@@ -67,6 +80,9 @@ func (s *Set) Add(list string) List {
 	l := List{id: s.lists, from: len(s.phrases)}
 	for text := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' }) {
 		if text = strings.TrimSpace(text); text != "" {
+			if text[0] == '^' {
+				l.exceptions = append(l.exceptions, len(s.phrases))
+			}
 			s.add(text)
 		}
 	}
@@ -77,7 +93,12 @@ func (s *Set) Add(list string) List {
 
 func (s *Set) add(text string) {
 	p := compiled{list: int32(s.lists)}
-	text, p.veto = strings.CutPrefix(text, "!")
+	switch text[0] {
+	case '!':
+		text, p.kind = text[1:], veto
+	case '^':
+		text, p.kind = text[1:], exception
+	}
 	bit := uint16(1)
 	for part := range strings.SplitSeq(text, "&") {
 		var steps []step
