@@ -28,6 +28,11 @@ var instant = canned{http.StatusOK, "application/json", []byte(completion)}
 
 func (c canned) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer req.Body.Close()
+	select { // as net/http does, so that a lazy context pays its price
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	default:
+	}
 	if err := drain(req.Body); err != nil {
 		return nil, err
 	}

@@ -12,12 +12,12 @@ const (
 
 // addresses reports whether a lane leads to the origin that the caller addressed.
 func (c *call) addresses(l *lane) bool {
-	return l.step == nil || !c.unaddressed && originOf(l.upstream.doors[c.endpoint.Dialect].url) == c.origin
+	return l.step == nil || !c.unaddressed && l.upstream.entrances[c.endpoint.Dialect].origin == c.origin
 }
 
 // address returns a routed lane's URL, and whether it is one of Azure's that names a deployment.
 func (c *call) address(l *lane) (_ *url.URL, deployment bool) {
-	door := l.upstream.doors[c.endpoint.Dialect]
+	door := &l.upstream.entrances[c.endpoint.Dialect]
 	prefix, path := c.prefix(l, door), c.endpoint.Path
 	if l.model != c.facts.Model {
 		path = c.endpoint.PathFor(l.model)
@@ -36,8 +36,8 @@ func (c *call) address(l *lane) (_ *url.URL, deployment bool) {
 
 // prefix returns a door's path. A call on an Azure deployment's URL keeps that
 // form wherever it is known to work, with the lane's model as the deployment.
-func (c *call) prefix(l *lane, d door) string {
-	prefix := d.url.EscapedPath()
+func (c *call) prefix(l *lane, d *entrance) string {
+	prefix := d.prefix
 	if !c.onDeployment() || strings.Contains(prefix, azureDeployments) {
 		return prefix
 	}

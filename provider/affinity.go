@@ -28,7 +28,7 @@ func (c *call) maker() pins.Pin {
 // route that last served it, or the zero Pin.
 func (c *call) findSession() pins.Pin {
 	id, _ := c.req.Context().Value(sessionKey{}).(string)
-	if id = cmp.Or(id, c.req.Header.Get(c.table.affinity.Header), c.facts.CacheKey); id == "" {
+	if id = cmp.Or(id, value(c.req.Header, c.table.affinity.Header), c.facts.CacheKey); id == "" {
 		return pins.Pin{}
 	}
 	c.session = pins.Name(c.route.name, c.key, id)

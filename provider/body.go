@@ -22,33 +22,22 @@ const (
 	smallBody = 8 << 10
 )
 
-// A body is a request's body, read so that it can be sent again.
+// A body is a request's body, read so that it can be sent again. Its bytes go
+// back to the pool once the call, and each transport that may still be sending
+// them, has let go, so that a long stream does not keep its prompt in memory.
 type body struct {
-	buffer *buffer       // nil if nothing was read
-	rest   io.ReadCloser // what was not read; then there can be one attempt only
-	sent   atomic.Bool   // rest now belongs to the base transport
-
-	mu    sync.Mutex
-	ended bool
-}
-
-// A buffer returns to the pool once the call, and each transport that may
-// still be sending it, has let go.
-type buffer struct {
-	data  []byte
+	data  *[]byte       // nil if nothing was read, or nothing needs it any more
+	rest  io.ReadCloser // what was not read; then there can be one attempt only
+	sent  atomic.Bool   // rest now belongs to the base transport
+	ended atomic.Bool   // the call has returned
 	users atomic.Int32
 }
 
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
-
-func (b *buffer) release() {
-	if b.users.Add(-1) == 0 && cap(b.data) <= maxPooled {
-		buffers.Put(b)
-	}
-}
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // take owns the request's body from here on, and reads it if replay is set.
 func (b *body) take(req *http.Request, replay bool) (err error) {
+	b.users.Store(1)
 	if req.Body == nil || req.Body == http.NoBody {
 		return nil
 	}
@@ -64,10 +53,9 @@ func (b *body) take(req *http.Request, replay bool) (err error) {
 			}
 		}()
 	}
-	b.buffer = buffers.Get().(*buffer)
-	b.buffer.users.Store(1)
+	b.data = buffers.Get().(*[]byte)
 	var whole bool
-	if b.buffer.data, whole, err = readUpTo(b.buffer.data[:0], req.Body, req.ContentLength, maxBody); whole {
+	if *b.data, whole, err = readUpTo((*b.data)[:0], req.Body, req.ContentLength, maxBody); whole {
 		b.rest = nil
 		_ = req.Body.Close() // everything has been read
 	}
@@ -97,50 +85,53 @@ func readUpTo(data []byte, r io.Reader, length int64, limit int) (_ []byte, whol
 }
 
 func (b *body) bytes() []byte {
-	if b.buffer == nil {
+	if b.data == nil {
 		return nil
 	}
-	return b.buffer.data
+	return *b.data
 }
 
-// hold keeps the bytes for an attempt, until drop. It reports false if the call has ended.
+// hold keeps the bytes until drop. It reports false if the call has ended.
 func (b *body) hold() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.buffer != nil && !b.ended {
-		b.buffer.users.Add(1)
+	for !b.ended.Load() {
+		if n := b.users.Load(); n > 0 && b.users.CompareAndSwap(n, n+1) {
+			return true
+		}
 	}
-	return !b.ended
+	return false
 }
 
 func (b *body) drop() {
-	if b.buffer != nil {
-		b.buffer.release()
+	if b.users.Add(-1) == 0 && b.data != nil {
+		if cap(*b.data) <= maxPooled {
+			buffers.Put(b.data)
+		}
+		b.data = nil
 	}
 }
 
 // release ends the call's use of the body.
 func (b *body) release() {
-	b.mu.Lock()
-	b.ended = true
-	b.mu.Unlock()
+	b.ended.Store(true)
 	if b.rest != nil && !b.sent.Load() {
 		_ = b.rest.Close() // it was never needed
 	}
 	b.drop()
 }
 
-// attach gives out the body, made of the given pieces of what was read.
-func (b *body) attach(out *http.Request, pieces [3][]byte) {
+// attachBody gives out the body as the lane must get it.
+func (c *call) attachBody(out *http.Request, l *lane) {
+	b := &c.body
 	if b.rest != nil {
 		b.sent.Store(true)
-		if b.buffer != nil {
-			b.buffer.users.Add(1) // never given back: there is no telling when it has been sent
-			out.Body = readCloser{io.MultiReader(bytes.NewReader(b.buffer.data), b.rest), b.rest}
+		if b.data != nil {
+			b.users.Add(1) // never given back: there is no telling when it has been sent
+			out.Body = readCloser{io.MultiReader(bytes.NewReader(*b.data), b.rest), b.rest}
 		}
 		out.GetBody = nil
 		return
 	}
+	pieces := c.bodyFor(l)
 	size := len(pieces[0]) + len(pieces[1]) + len(pieces[2])
 	out.ContentLength, out.TransferEncoding = int64(size), nil
 	switch {
@@ -148,14 +139,14 @@ func (b *body) attach(out *http.Request, pieces [3][]byte) {
 		out.Body, out.GetBody = nil, nil
 		return
 	case size <= smallBody:
-		data := slices.Concat(pieces[:]...)
+		data := bytes.Join(pieces[:], nil)
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
 	default:
 		out.GetBody = func() (io.ReadCloser, error) {
 			if !b.hold() {
 				return nil, http.ErrBodyReadAfterClose
 			}
-			return &pieceReader{pieces: pieces, buffer: b.buffer}, nil
+			return &pieceReader{pieces: c.bodyFor(l), body: b}, nil
 		}
 	}
 	if out.Body, _ = out.GetBody(); out.Body == nil {
@@ -172,13 +163,13 @@ type readCloser struct {
 type pieceReader struct {
 	mu     sync.Mutex
 	pieces [3][]byte
-	buffer *buffer // nil once closed
+	body   *body // nil once closed
 }
 
 func (r *pieceReader) Read(p []byte) (n int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.buffer == nil {
+	if r.body == nil {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	for i, piece := range r.pieces {
@@ -194,9 +185,9 @@ func (r *pieceReader) Read(p []byte) (n int, err error) {
 func (r *pieceReader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.buffer != nil {
-		r.buffer.release()
-		r.buffer = nil
+	if r.body != nil {
+		r.body.drop()
+		r.body, r.pieces = nil, [3][]byte{}
 	}
 	return nil
 }

@@ -35,10 +35,6 @@ type call struct {
 	plan    loop.Plan
 
 	refused atomic.Pointer[keyValue] // the configured key last refused
-
-	// Room for the usual call that follows no route.
-	oneLane   [1]lane
-	oneChoice [1]loop.Choice
 }
 
 var steps = loop.Steps[*call, *exchange]{
@@ -82,8 +78,10 @@ func (c *call) understand() error {
 		c.key, c.signed = callersKey(req)
 		c.signed = c.signed && !c.unaddressed // that signature was for the server
 	}
-	if u := c.table.at(c.origin, &c.endpoint); u != nil && c.key == "" && !c.strayed && u.KeyHeader != bearerHeader {
-		c.key = req.Header.Get(u.KeyHeader)
+	if c.key == "" && !c.strayed {
+		if u := c.table.at(c.origin, &c.endpoint); u != nil && u.KeyHeader != bearerHeader {
+			c.key = req.Header.Get(u.KeyHeader)
+		}
 	}
 	if !c.unaddressed && !c.table.isLLM(req, c.origin, c.endpoint) {
 		c.plan.Kind, c.endpoint = loop.HTTP, wire.Parse(method(req), "")

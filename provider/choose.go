@@ -48,11 +48,11 @@ func (c *call) choose() *refusal {
 	} else {
 		rotate(c.lanes)
 	}
-	c.plan.Choices = choicesOf(c.lanes, c.oneChoice[:0])
+	c.plan.Choices = choicesOf(c.lanes)
 	return nil
 }
 
-func (u *upstream) speaks(d wire.Dialect) bool { return u.doors[d].url != nil }
+func (u *upstream) speaks(d wire.Dialect) bool { return u.entrances[d].url != nil }
 
 func (r *route) speaks(d wire.Dialect) bool {
 	return slices.ContainsFunc(r.lanes, func(l lane) bool { return l.upstream.speaks(d) })
@@ -84,7 +84,7 @@ func (c *call) direct() {
 		c.spread(u, c.facts.Model, nil)
 		return
 	}
-	c.lanes = append(c.oneLane[:0], lane{target: c.target(u, nil, digest, c.facts.Model), upstream: u, model: c.facts.Model})
+	c.lanes = []lane{{target: c.target(u, nil, digest, c.facts.Model), upstream: u, model: c.facts.Model}}
 }
 
 // spread gives the call a lane for each of u's keys.
@@ -93,7 +93,7 @@ func (c *call) spread(u *upstream, model string, step *Target) {
 	if step != nil && model != "" {
 		quoted, _ = json.Marshal(model)
 	}
-	c.lanes = c.oneLane[:0]
+	c.lanes = make([]lane, 0, len(u.keysOrNone()))
 	for _, k := range u.keysOrNone() {
 		l, digest := lane{upstream: u, key: k, step: step, model: model, quoted: quoted}, k.fingerprint()
 		if c.pays(&l) {
@@ -132,7 +132,7 @@ func (c *call) follow(r *route, maker pins.Pin) {
 		}
 		prefer(c.lanes, last)
 	}
-	c.plan.Choices = choicesOf(c.lanes, nil)
+	c.plan.Choices = choicesOf(c.lanes)
 }
 
 // pays reports whether a lane carries the caller's own key.

@@ -91,7 +91,7 @@ func (x *exchange) receive() *classify.Failure {
 	if c.plan.Kind == loop.LLM {
 		x.attempt.Learn(resp.Header)
 	}
-	contentType := resp.Header.Get("Content-Type")
+	contentType := value(resp.Header, "Content-Type")
 	switch {
 	case resp.StatusCode >= 400:
 		return x.refused()
@@ -139,8 +139,16 @@ func (x *exchange) keepWhole(data []byte) {
 }
 
 func encoded(resp *http.Response) bool {
-	encoding := resp.Header["Content-Encoding"]
-	return len(encoding) > 0 && encoding[0] != "identity"
+	encoding := value(resp.Header, "Content-Encoding")
+	return encoding != "" && encoding != "identity"
+}
+
+// value is Header.Get for a name that is already in canonical form.
+func value(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
 }
 
 func isMedia(contentType string) bool {

@@ -308,3 +308,17 @@ func TestAProvidersOwnTransportServesItAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestACancelledCallDoesNotQuoteAKeyInItsURL(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.a.Script(pt.Hang())
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		inURL := gemini
+		inURL.path += "?key=" + callerKey
+		got := r.askIn(ctx, inURL)
+		if !errors.Is(got.err, context.DeadlineExceeded) || strings.Contains(got.err.Error(), callerKey) {
+			r.Errorf("got %v, want the deadline and no key", got.err)
+		}
+	})
+}

@@ -28,7 +28,7 @@ type rewrite struct {
 // outgoing returns the request for one lane, with the given configured key or none.
 func (c *call) outgoing(ctx context.Context, l *lane, key *keyValue) *http.Request {
 	out := c.req.WithContext(ctx)
-	c.body.attach(out, c.bodyFor(l))
+	c.attachBody(out, l)
 	if c.signed {
 		return out
 	}
@@ -124,8 +124,8 @@ func (r *rewrite) header(sent http.Header) http.Header {
 
 // keyHeader returns where u takes the key for a dialect.
 func (u *upstream) keyHeader(dialect wire.Dialect) string {
-	if d, ok := u.doors[dialect]; ok {
-		return d.keyHeader
+	if u.speaks(dialect) {
+		return u.entrances[dialect].keyHeader
 	}
 	// A path of no dialect belongs to the provider's own API.
 	for _, own := range [...]wire.Dialect{wire.Anthropic, wire.Gemini, wire.OpenAI, wire.Responses, wire.Ollama} {

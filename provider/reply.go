@@ -20,7 +20,10 @@ import (
 	"github.com/backstop/backstop/resilience"
 )
 
-const shouldRetryHeader = "X-Should-Retry"
+const (
+	shouldRetryHeader  = "X-Should-Retry"
+	statusClientClosed = 499
+)
 
 // served returns the reply of a call that succeeded.
 func (c *call) served(x *exchange, attempts int) *http.Response {
@@ -57,6 +60,10 @@ func (c *call) failed(x *exchange, attempts int, f *classify.Failure) (*http.Res
 	answered := x != nil && x.resp != nil
 	var resp *http.Response
 	switch {
+	case c.req.Context().Err() != nil && c.plan.Kind == loop.LLM && len(secretsIn(nil, c.req.URL)) > 0:
+		// http.Client would quote the URL, key and all, in any error that we returned.
+		resp = c.explain(f, statusClientClosed, "")
+		resp.Body = io.NopCloser(failedReader{f})
 	case c.req.Context().Err() != nil, c.plan.Kind != loop.LLM && !answered:
 		c.expectResend(nil, f)
 		return nil, f

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -231,4 +232,38 @@ func TestAStreamWithTheWrongContentTypeIsStillChecked(t *testing.T) {
 		r.a.Script(pt.OK().CutAfter(1).Header("Content-Type", "text/plain"))
 		r.wantFailure(r.ask(a), http.StatusOK, classify.Transient)
 	})
+}
+
+func TestAnOpenStreamDoesNotKeepItsPrompt(t *testing.T) {
+	const streams, size = 20, 1 << 20
+	heap := func() int {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the second empties the pools
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc)
+	}
+	var sent []*http.Request // as net/http keeps each until its reply ends
+	transport, err := provider.NewTransport(provider.Config{}, roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		sent = append(sent, req)
+		return &http.Response{
+			StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}},
+			Body: io.NopCloser(strings.NewReader(`data: {"choices":[{"delta":{"content":"hi"}}]}` + "\n\n")),
+		}, req.Body.Close()
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	body := `{"model":"m","stream":true,"user":"` + strings.Repeat("x", size) + `"}`
+	before := heap()
+	for range streams {
+		resp, err := transport.RoundTrip(newRequest(t.Context(), http.MethodPost, "http://alpha/v1/chat/completions", strings.NewReader(body)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+	}
+	if grown := heap() - before; grown > streams*size/4 || len(sent) != streams {
+		t.Errorf("%d open streams hold %d bytes", len(sent), grown)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
@@ -40,6 +41,15 @@ type upstream struct {
 	credentials []*credential
 	site        string // names it alike in every instance of a fleet
 	funded      bool   // the config gives it a credential of some kind
+	entrances   [wire.Ollama + 1]entrance
+}
+
+// An entrance is a door, with what each call would otherwise work out again.
+// It is zero for a dialect that the provider does not speak.
+type entrance struct {
+	door
+	origin origin
+	prefix string
 }
 
 func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
@@ -51,7 +61,7 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 		providers: map[string]*upstream{}, byOrigin: map[origin][]*upstream{},
 		routes: map[string]*route{}, routed: map[targetID]*target{},
 		policy: cfg.Policy, hedges: cfg.Policy.HedgeAfter > 0,
-		affinity: Affinity{cmp.Or(cfg.Affinity.Header, "Backstop-Session"), cmp.Or(cfg.Affinity.TTL, time.Hour)},
+		affinity: Affinity{http.CanonicalHeaderKey(cmp.Or(cfg.Affinity.Header, "Backstop-Session")), cmp.Or(cfg.Affinity.TTL, time.Hour)},
 		others:   new(intern.Table[origin, upstream]),
 	}
 	if old == nil {
@@ -87,6 +97,9 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 // the same provider.
 func (t *table) newUpstream(r *resolved, old *upstream) (*upstream, error) {
 	u := &upstream{site: siteOf(r.name, r.addresses()...), resolved: r, funded: r.Transport != nil || len(r.secrets()) > 0}
+	for dialect, d := range r.doors {
+		u.entrances[dialect] = entrance{d, originOf(d.url), d.url.EscapedPath()}
+	}
 	if old != nil && reflect.DeepEqual(old.doors, r.doors) && reflect.DeepEqual(old.Policy, r.Policy) {
 		u.group = old.group
 	} else {
@@ -121,7 +134,7 @@ func (u *upstream) credential(digest string) *credential {
 func (t *table) at(o origin, e *wire.Endpoint) *upstream {
 	candidates := t.byOrigin[o]
 	for _, u := range candidates {
-		if d, ok := u.doors[e.Dialect]; ok && d.url.EscapedPath() == e.Prefix {
+		if u.speaks(e.Dialect) && u.entrances[e.Dialect].prefix == e.Prefix {
 			return u
 		}
 	}
@@ -204,12 +217,12 @@ func (l *lane) choice() loop.Choice {
 	return c
 }
 
-func choicesOf(lanes []lane, into []loop.Choice) []loop.Choice {
-	into = slices.Grow(into, len(lanes))
+func choicesOf(lanes []lane) []loop.Choice {
+	choices := make([]loop.Choice, len(lanes))
 	for i := range lanes {
-		into = append(into, lanes[i].choice())
+		choices[i] = lanes[i].choice()
 	}
-	return into
+	return choices
 }
 
 func (t *table) newRoute(name string, targets []Target, find func(targetID, *upstream, *credential, string) *target) *route {
@@ -226,7 +239,7 @@ func (t *table) newRoute(name string, targets []Target, find func(targetID, *ups
 		}
 		r.varies = r.varies || steps[i].Weight > 0 || len(u.credentials) > 1
 	}
-	r.choices = choicesOf(r.lanes, nil)
+	r.choices = choicesOf(r.lanes)
 	return r
 }
 

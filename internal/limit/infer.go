@@ -66,7 +66,7 @@ func (f *forecast) rescale(now time.Time, r reading, share float64) {
 	// while there is room for all.
 	most := 1.0
 	if f.headroom(now) > 0 {
-		most = 2
+		most = 32 // a short prompt can draw a long answer
 	}
 	f.scale = min(max(f.charged/f.estimated, 0), most)
 }
