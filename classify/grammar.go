@@ -102,7 +102,7 @@ func roles() map[phrase.Word]role {
 		counts:        "token limit used requested max maximum length size line column char character byte port ms second current actual request rpm tpm",
 		beforeWait:    "retry again wait reset available back cooldown refresh renew replenished resume estimated regain until 待 请 在",
 		afterWait:     "before 后",
-		filler:        "in after for about approximately around at least another time please of on will be delay up to access is 于",
+		filler:        "in after for about approximately around at least another time please of on will be delay up to access is this your action request 于",
 		beforeLimit:   "max maximum limit window allowed lte gt ctx up than exceed supports only capacity 限 大",
 		beforeRequest: "requested resulted contains received actual given got count prompt input has sent provided found used",
 		zone:          "utc gmt z",

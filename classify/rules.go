@@ -114,14 +114,12 @@ func looseRules() []rule {
 		{name: "says_cancelled", class: Cancelled, phrases: `
 			cancelled|canceled error, request|operation|task|call|generation|query|context ~ cancelled|canceled|aborted, abort error
 			keyboard interrupt, 已取消|取消请求
-			cancelled|canceled`},
+			exception|error|code|cancelled|canceled cancelled|canceled, ^handle abort error`},
 		{name: "says_unauthorized", class: AuthFailure, marks: generic, phrases: `
 			unauthorized|unauthorised|unauthenticated, authentication|auth|permission error, access denied exception, permission denied error`},
 		{name: "says_bad_request", class: InvalidRequest, marks: generic, phrases: `
 			bad request, invalid request|argument, validation exception, unprocessable, failed precondition, method not allowed`},
-		{name: "says_eof", class: Transient, marks: network, phrases: `
-			eof
-			terminated`},
+		{name: "says_eof", class: Transient, marks: network, phrases: `eof`},
 		{name: "says_server_fault", class: Transient, marks: generic, phrases: `
 			internal server|service error|exception, server error, internal error|failure, bad gateway, service unavailable, unavailable error
 			code|status unavailable|internal, type api error, server ~ error ~ processing, error occurred while processing
@@ -138,7 +136,7 @@ func looseRules() []rule {
 		{name: "says_no_funds", class: QuotaExhausted, marks: vague, phrases: `LACKS ~ fund|point|token, payment required, billing`},
 		{name: "says_forbidden", class: AuthFailure, marks: vague | generic, phrases: `
 			forbidden, access|permission denied, not authorized|authorised|authenticated|logged_in, 无权|没有权限|权限不足|禁止访问
-			user not found, credential|authentication|login
+			user not found, credential|authentication & not|no|failed|error
 			auth unavailable, request|operation not allowed, not granted, plan ~ not include`},
 		{name: "says_output_cap", class: InvalidRequest, marks: vague, phrases: `OUTCAP`},
 		{name: "says_size", class: ContextOverflow, marks: vague, phrases: `WINDOW, token & EXCEED|TOOBIG, !per minute|day|hour`},
@@ -150,10 +148,10 @@ func looseRules() []rule {
 			REQUESTPART & not|must|missing|empty|blank|required|expected|ensure|only|too_small|at_most|at_least|unknown|unexpected|duplicate|MAX
 			invalid REQUESTPART
 			invalid ~ PARAM|request, out of bound|range, valid role|value, MAX number of ~ is, failed to download|decode, header ~ missing|empty, precondition check, 请求参数
-			!did not provide|return|produce|respond, !missing field ~ at line`},
+			!did not provide|return|produce|respond, !invalid|unexpected|unparsable ~ response & provider|empty, !missing field ~ at line`},
 		{name: "says_unavailable", class: Transient, marks: vague, phrases: `
 			unavailable, try again, temporary|temporarily, busy, 重试|不可用
-			concurrency, concurrent request, 没有可用|暂时|暂不可用, no available account|worker|server|instance`},
+			concurrency, concurrent request, terminated, 没有可用|暂时|暂不可用, no available account|worker|server|instance`},
 		{name: "says_network", class: Transient, marks: vague | network, phrases: `
 			LINK|tcp|tls|ssl|dns|sse|http_2|chunk & not|no_data|without|error|failed|ended|end|stalled|offline|lookup, empty reply|response, incomplete json
 			!ABSENT, !api connection error, !parse stream`},

@@ -13,7 +13,7 @@ func budgetRules() []rule {
 			MET ~ cost limit|cap, MAX cost|spend ~ MET, !rate limit
 			key usage limit ~ MET
 			key ~ daily|weekly|monthly|total limit MET, 令牌 ~ 额度已用尽, token status exhausted
-			current spend ~ limit, MAX billing ~ MET, 费用|消费|金额 ~ 限制|上限|限额`},
+			current spend ~ limit, MAX billing ~ MET, 费用|消费 ~ 限制|上限|限额`},
 	}
 }
 
@@ -59,7 +59,7 @@ func limitRules() []rule {
 			MET|LACKS ~ free ~ quota|tier|allocation|allowance|usage|request|message, credit|plan|trial|subscription quota|limit ~ MET`},
 		{name: "allowance", class: QuotaExhausted, marks: limit | perModel, phrases: `
 			usage limit|cap ~ MET, MET ~ usage|plan|session|trial|message|premium limit|cap|allowance, usage limit error, hit your limit, MET|LACKS ~ allowance|allocation
-			quota will reset, exhausted your capacity, set limit exceeded, MET ~ set inference limit, 使用上限|用量上限|限额|配额 ~ 用尽|用完|耗尽|不足|已满|上限
+			quota|limit will reset, exhausted your capacity, set limit exceeded, MET ~ set inference limit, 使用上限|用量上限|限额|配额 ~ 用尽|用完|耗尽|不足|已满|上限
 			total request|usage|call limit ~ MET
 			MET ~ token usage, allocated quota ~ MET & hour|week|month|day, 使用量 ~ 上限, MET ~ subscription|plan ~ limit
 			# hour|day|week limit MET`},
@@ -143,7 +143,7 @@ func accessRules() []rule {
 			error getting|loading|retrieving ~ KEY
 			KEY ~ not be refreshed|verified|validated|found
 			invalid token, this|the|your key is not enabled|active|valid, reauthentication, no ~ found in auth cookie, KEY ~ 暂停|无效|过期|错误|不正确
-			^invalid token count|id|type|in|length|limit, ^invalid key in|for|name
+			^invalid token count|id|type|in|length|limit, ^invalid key in|for|name, ^syntax error invalid token
 			BAD username|password`},
 		{name: "account_barred", class: AuthFailure, phrases: `
 			ACCOUNT ~ been|is|was|are BARRED, ACCOUNT BARRED, BARRED account|organization, access terminated|revoked|suspended, insufficient permission|scope|authentication_scope, missing scope
@@ -156,7 +156,8 @@ func accessRules() []rule {
 			can only be used from|with|by ~ within|official|client
 			ACCOUNT ~ requires|needs verification, not allowed for this account|organization, organization ~ not have access to, ACCOUNT ~ not eligible
 			only available for coding agent, resource ~ been ~ blocked
-			accept ~ term|them & updated ~ term, appeal & contact, account requires setting`},
+			accept ~ term|them & updated ~ term, appeal & contact, account requires setting
+			unauthorized user|action|operation|client`},
 		{name: "bot_challenge", class: AuthFailure, status: is(0, 403), phrases: `
 			just a moment & htmlpage, attention required, you have been blocked, enable java script and cookies, error code 1020|1010`},
 	}

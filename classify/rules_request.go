@@ -18,6 +18,7 @@ func contentRules() []rule {
 			safety|content ~ did not pass|not_pass, 法律法规|合规 ~ 无法|不能|检查|拦截, 违规信息|违规词
 			moderation block
 			guardrail check ~ failed, prompt|response blocked due
+			INPUT|submission contain ~ text|word|content ~ not allowed|permitted
 			!ACCOUNT|resource ~ been ~ blocked`},
 	}
 }

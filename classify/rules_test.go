@@ -288,6 +288,7 @@ func TestEchoedWaitIsNotKept(t *testing.T) {
 func TestWaitsInWords(t *testing.T) {
 	for message, want := range map[string]time.Duration{
 		"Wait a minute": time.Minute, "Retry in an hour": time.Hour, "Resets in 1 week": 7 * 24 * time.Hour,
+		"Retry this action in 20 seconds": 20 * time.Second, "Resets after 0s. resetDelay: 500ms": time.Second / 2,
 		"Wait a second": 0, "Only 5 calls a minute": 0,
 	} {
 		if got := reply(429, envelope(message)).RetryAfter(); got != want {

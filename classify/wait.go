@@ -106,10 +106,10 @@ func (r *reading) statedWait(now func() time.Time) (wait time.Duration, at phras
 		}
 		cue, unit := r.cueBefore(i)
 		if d, end := r.duration(i); end > i {
-			if cue >= 0 {
+			if cue >= 0 && d > 0 { // a wait rounded down to 0s may be given exactly further on
 				return d, phrase.Span{From: cue, To: end}
 			}
-			if r.role(end)&afterWait != 0 || r.role(end+1)&afterWait != 0 && r.token(end).Word != wordAnd {
+			if d > 0 && (r.role(end)&afterWait != 0 || r.role(end+1)&afterWait != 0 && r.token(end).Word != wordAnd) {
 				return d, phrase.Span{From: i, To: end + 1}
 			}
 			i = end - 1
