@@ -277,3 +277,16 @@ func TestAFinalErrorIsTheProvidersOwn(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitQuotedInMidStreamHoldsNobody(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.a.Script(pt.Frames(
+			`data: {"choices":[{"delta":{"content":"hi"}}]}`+"\n\n",
+			`data: {"error":{"type":"server_error","message":"failed on: please try again in 9 minutes"}}`+"\n\n",
+		), pt.OK())
+		if got := r.ask(chatStream); got.err == nil {
+			r.Errorf("got %v, want an error", got)
+		}
+		r.wantFrom(r.ask(chat), "alpha")
+	})
+}
