@@ -2,6 +2,7 @@ package tool
 
 import (
 	"errors"
+	"regexp"
 
 	"github.com/backstop/backstop/classify"
 )
@@ -73,9 +74,28 @@ func kindOf(f *classify.Failure) Kind {
 // reset or a server error: the tool may then not know what it did.
 func OwnError(text string) error {
 	cause := errors.New(text)
-	reading := classify.Error(cause)
-	if reading.Class() != classify.Transient || reading.Detail().RateLimit {
-		return classify.New(classify.ExecutionFailed, classify.OutcomeFailed, cause)
+	if reading := classify.Error(cause); reading.Class() == classify.Transient && !reading.Detail().RateLimit {
+		return doubtful(kindOf(reading), cause)
 	}
-	return failure(classify.ExecutionFailed, classify.OutcomeUnknown, kindOf(reading), "", cause)
+	for _, sign := range signsOfDoubt {
+		if sign.words.MatchString(text[:min(len(text), 64<<10)]) {
+			return doubtful(sign.kind, cause)
+		}
+	}
+	return classify.New(classify.ExecutionFailed, classify.OutcomeFailed, cause)
+}
+
+// signsOfDoubt count whatever else the text says. Its class goes by the most
+// specific words, and would miss the 502 in "HTTP 502: invalid API key".
+var signsOfDoubt = []struct {
+	kind  Kind
+	words *regexp.Regexp
+}{
+	{Timeout, regexp.MustCompile(`(?i)\btimed[ -]?out\b|deadline exceeded|(^|\b(after|to|gateway|read|request) (an? )?)time-?out\s*($|[:.,;])`)},
+	{TransportError, regexp.MustCompile(`(?i)connection (was )?(reset|closed|lost|aborted)|econnreset|broken pipe|socket hang up`)},
+	{Unavailable, regexp.MustCompile(`(?i)\b(http(/[\d.]+)?|status|code|upstream|returned)\W{1,3}5\d\d\b|internal server error|bad gateway|service unavailable`)},
+}
+
+func doubtful(kind Kind, cause error) error {
+	return failure(classify.ExecutionFailed, classify.OutcomeUnknown, kind, "", cause)
 }

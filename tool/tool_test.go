@@ -253,3 +253,19 @@ func TestAToolThatCannotBeGuardedIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestNoOtherWordsHideTheDoubtInAToolsOwnError(t *testing.T) {
+	for want, texts := range map[classify.Outcome][]string{ //nolint:exhaustive // words never prove that nothing ran
+		classify.OutcomeUnknown: {
+			"HTTP 502: invalid api key", "upstream 504", "rate limit exceeded after timeout", "timeout: quota exceeded?",
+			"permission denied, then the request timed out", "model not found (connection reset by peer)",
+		},
+		classify.OutcomeFailed: {"invalid timeout value", "rate limit exceeded", "amount must be under 550", "zip code 50001 is unknown"},
+	} {
+		for _, text := range texts {
+			if got := classify.Error(tool.OwnError(text)).Outcome(); got != want {
+				t.Errorf("%q is %s, want %s", text, got, want)
+			}
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/backstop/backstop/tool"
 	"github.com/backstop/backstop/tool/ledger"
@@ -36,7 +37,7 @@ func userLedgerDir() (string, error) {
 }
 
 // openBox returns a box on cfg's ledger, which it creates if need be. Close the
-// ledger on every clean exit, or the last second's results count as undelivered.
+// ledger on every clean exit, or the latest results count as undelivered.
 func openBox(ctx context.Context, cfg tool.Config) (*tool.Box, *ledger.Ledger, error) {
 	// Only our own folder is made: any other that is missing may be a lost volume.
 	if dir, err := userLedgerDir(); err == nil && dir == filepath.Dir(cfg.Ledger) {
@@ -44,7 +45,9 @@ func openBox(ctx context.Context, cfg tool.Config) (*tool.Box, *ledger.Ledger, e
 			return nil, nil, err
 		}
 	}
-	return openBoxWith(ctx, cfg, ledger.Options{})
+	// A result that is in the client's pipe survives this process, so little more
+	// need be outlived. A longer time would swallow more deliberate repeats.
+	return openBoxWith(ctx, cfg, ledger.Options{SeenAfter: 100 * time.Millisecond})
 }
 
 func openBoxWith(ctx context.Context, cfg tool.Config, o ledger.Options) (*tool.Box, *ledger.Ledger, error) {

@@ -114,6 +114,22 @@ func TestAResultIsNotSeenInItsFirstSecond(t *testing.T) {
 	})
 }
 
+func TestAnIdleLedgerWritesItsMarksSoonAfterTheTimeItWasGiven(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, err := Options{SeenAfter: 100 * time.Millisecond}.Open(t.Context(), new(site).place(t))
+		check(t, err)
+		defer l.Close()
+		r := add(t, l, tool.Record{Key: "k", State: tool.Succeeded, Unseen: true})
+		l.Seen(r.ID, r.Version)
+		for _, want := range []bool{true, false} {
+			time.Sleep(80 * time.Millisecond)
+			if get(t, l, r.ID).Unseen != want {
+				t.Errorf("Unseen is not %v", want)
+			}
+		}
+	})
+}
+
 func TestASeenMarkOutlastsFailedWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		where := new(site).place(t)
