@@ -1,0 +1,306 @@
+package provider_test
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/backstop/backstop/breaker"
+	"github.com/backstop/backstop/internal/wire"
+	"github.com/backstop/backstop/provider"
+	pt "github.com/backstop/backstop/provider/providertest"
+	"github.com/backstop/backstop/resilience"
+)
+
+// Headers by which the simulation follows a request and its reply.
+const (
+	errandHeader  = "X-Errand"
+	sendingHeader = "X-Sending"
+	replyHeader   = "X-Reply"
+	waitHeader    = "X-True-Wait"
+)
+
+// A world is a random config before faulty providers, and the truth about what
+// reached them. It is the transport at the bottom of the stack.
+type world struct {
+	t          *testing.T
+	faults     int // percent
+	sites      []*pt.Provider
+	shop       *pt.Provider // a service that is no LLM
+	network    *pt.Network
+	config     provider.Config
+	nesting    string
+	routed     *provider.Transport
+	transports []*provider.Transport
+	guards     []*resilience.Guard
+	client     *http.Client
+
+	mu      sync.Mutex
+	random  *rand.Rand
+	seen    map[string]int
+	history []string
+	serials int
+	errands []*errand
+	broken  map[string]bool // by reply
+	tries   map[spot]int
+	running map[spot]int
+	waits   map[spot][][2]time.Time
+}
+
+// A spot is where a request went. Each map leaves out the fields it does not count by.
+type spot struct{ host, model, key, sending string }
+
+const (
+	wrappedOutside = "wrapped outside"
+	wrappedInside  = "wrapped inside"
+)
+
+func newWorld(t *testing.T, random *rand.Rand, seen map[string]int) *world {
+	w := &world{
+		t: t, random: random, seen: seen, shop: pt.New("shop"),
+		broken: map[string]bool{}, tries: map[spot]int{}, running: map[spot]int{}, waits: map[spot][][2]time.Time{},
+		config: provider.Config{Providers: map[string]provider.Provider{}, Routes: map[string][]provider.Target{}},
+	}
+	w.faults, w.network = 5+w.n(65), pt.NewNetwork(w.shop)
+	w.shop.ScriptFunc(w.answer)
+	for _, name := range []string{"alpha", "bravo", "charlie"}[:1+w.n(3)] {
+		s := pt.New(name)
+		s.ScriptFunc(w.answer)
+		w.network.Add(name, s)
+		w.sites = append(w.sites, s)
+		p := provider.Provider{
+			BaseURL: s.URL(), Policy: w.policy(), Headers: sometimes(w, 30, map[string]string{"X-Gateway-Token": "canary-of-" + name + "-gateway"}),
+			Dialects: []provider.Dialect{provider.OpenAI, provider.Responses, provider.Anthropic, provider.Gemini, provider.Ollama}[:pick(w, 5, 5, 5, 2)],
+		}
+		for i := range w.n(4) {
+			p.APIKeys = append(p.APIKeys, fmt.Sprint("canary-of-", name, "-", i))
+		}
+		w.config.Providers[name] = p
+	}
+	for _, route := range []string{"chat", "spare"} {
+		for i := range 1 + w.n(3) {
+			w.config.Routes[route] = append(w.config.Routes[route], provider.Target{
+				Provider: pick(w, w.sites...).Name(), Model: fmt.Sprint("m", i), LendKey: w.chance(30),
+			})
+		}
+		for i, weighted := 0, w.chance(40); weighted && i < len(w.config.Routes[route]); i++ {
+			w.config.Routes[route][i].Rank, w.config.Routes[route][i].Weight = w.n(2), 1+w.n(5)
+		}
+	}
+
+	var top http.RoundTripper = w
+	stack := func(cfg provider.Config) *provider.Transport {
+		transport, err := provider.NewTransport(cfg, top)
+		if err != nil {
+			t.Fatal(err)
+		}
+		top, w.transports = transport, append(w.transports, transport)
+		return transport
+	}
+	if w.nesting = pick(w, "alone", "alone", wrappedOutside, wrappedInside); w.nesting == wrappedInside {
+		stack(provider.Config{})
+	}
+	if w.routed = stack(w.config); w.nesting == wrappedOutside {
+		stack(provider.Config{})
+	}
+	w.client = &http.Client{Transport: top}
+	return w
+}
+
+func (w *world) policy() resilience.Policy {
+	return resilience.Policy{
+		Retry: resilience.Retry{Attempts: w.n(5), BeforeFailover: w.n(3), Patience: sometimes(w, 30, w.upTo(10*time.Second))},
+		Timeouts: resilience.Timeouts{
+			Attempt: sometimes(w, 30, w.upTo(5*time.Second)), FirstToken: sometimes(w, 20, w.upTo(3*time.Second)), Idle: sometimes(w, 20, w.upTo(time.Second)),
+		},
+		Circuit:    breaker.Settings{Failures: w.n(4), ProbeAfter: sometimes(w, 50, w.upTo(time.Second))},
+		Limits:     resilience.Limits{Concurrent: sometimes(w, 35, 1+w.n(3)), RequestsPerMinute: sometimes(w, 15, 1+w.n(20)), TokensPerMinute: sometimes(w, 10, 50+w.n(500))},
+		HedgeAfter: sometimes(w, 35, w.upTo(300*time.Millisecond)),
+		Stream:     sometimes(w, 30, resilience.Whole),
+	}
+}
+
+func (w *world) guard(name string) *resilience.Guard {
+	g, err := resilience.NewGuard(name, w.policy())
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	w.guards = append(w.guards, g)
+	return g
+}
+
+func (w *world) n(n int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.random.IntN(n)
+}
+
+func (w *world) chance(percent int) bool { return w.n(100) < percent }
+
+// upTo is random to the nanosecond, so that unrelated events do not tie.
+func (w *world) upTo(d time.Duration) time.Duration { return 1 + time.Duration(w.n(int(d))) }
+
+func pick[T any](w *world, from ...T) T { return from[w.n(len(from))] }
+
+func sometimes[T any](w *world, percent int, value T) (v T) {
+	if w.chance(percent) {
+		v = value
+	}
+	return v
+}
+
+func (w *world) note(event string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen[event]++
+}
+
+func (w *world) log(format string, args ...any) {
+	line := time.Now().Format("04:05.000000 ") + fmt.Sprintf(format, args...)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history = append(w.history, line)
+}
+
+func (w *world) serial() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.serials++
+	return strconv.Itoa(w.serials)
+}
+
+func (w *world) errandOf(h http.Header) *errand {
+	id, _ := strconv.Atoi(h.Get(errandHeader))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.errands[id]
+}
+
+// answer is every provider's script. It counts the effect of each request that
+// it does not refuse at the door.
+func (w *world) answer(r pt.Request) pt.Step {
+	e, id := w.errandOf(r.Header), w.serial()
+	step := pt.Text(strings.Repeat("reply"+id+"word ", 3) + "lastword").Gap(sometimes(w, 50, w.upTo(200*time.Millisecond)))
+	broken, acts := w.chance(w.faults), true
+	if broken {
+		switch after := w.n(5); w.n(10) {
+		case 0, 1:
+			wait := w.upTo(5*time.Second) + sometimes(w, 20, w.upTo(90*time.Second))
+			wait = wait.Truncate(time.Second) + time.Second
+			step, acts = pt.RateLimit(wait).Header(waitHeader, wait.String()), e.hosted && w.chance(50)
+		case 2:
+			step, acts = pick(w, pt.BadKey(), pt.QuotaExhausted(), pt.MissingModel(), pt.InvalidRequest(), pt.RateLimit(0)), false
+		case 3:
+			step, acts = pt.Overflow(), e.hosted
+		case 4, 5:
+			step = pick(w, pt.ServerError(), pt.Overloaded(), pt.Drop(), pt.Drop())
+		case 6:
+			step = pick(w, pt.Hang(), pt.Truncated(), pt.ErrorInSuccess(pt.Overloaded()), pt.ErrorInSuccess(pt.RateLimit(0)))
+			if e.name == "rest" { // nothing times it out
+				step = pt.Drop()
+			}
+		default:
+			step = pick(w, step.CutAfter(after), step.ResetAfter(after), step.ErrorAfter(after, pt.Overloaded()), step.StallAfter(after))
+			if e.name == "rest" {
+				step = step.ResetAfter(after)
+			}
+		}
+	}
+	w.log("errand %d (%s) reaches %s %s %s: reply %s, broken %t, acts %t", e.id, e.name, r.Host, r.Model, r.Key, id, broken, acts && e.unsafe)
+
+	w.mu.Lock()
+	if w.broken[id] = broken; acts && e.unsafe {
+		w.seen["effect"]++
+		if e.effects++; e.effects > 1 {
+			w.t.Errorf("the effect of errand %d ran twice", e.id)
+		}
+	}
+	w.mu.Unlock()
+	return step.Header(replyHeader, id).Delay(w.upTo(200*time.Millisecond) + sometimes(w, w.faults/3, w.upTo(20*time.Second)))
+}
+
+// RoundTrip checks each request as it leaves, and notes the waits that come back.
+func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
+	body, err := io.ReadAll(req.Body)
+	if req.Body.Close(); err != nil {
+		return nil, err
+	}
+	req = req.Clone(req.Context())
+	req.Body = io.NopCloser(strings.NewReader(string(body)))
+
+	at := spot{host: req.URL.Host, model: wire.Parse(req.Method, req.URL.Path).Model}
+	if at.model == "" {
+		at.model = gjson.GetBytes(body, "model").Str
+	}
+	slot := at
+	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"} {
+		at.key += strings.TrimPrefix(req.Header.Get(name), "Bearer ")
+	}
+	w.checkKeys(req)
+	w.depart(at, slot, req.Header.Get(sendingHeader))
+	leave := sync.OnceFunc(func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.running[slot]--
+	})
+
+	resp, err := w.network.RoundTrip(req)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	if wait, err := time.ParseDuration(resp.Header.Get(waitHeader)); err == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.seen["stated wait"]++
+		w.waits[at] = append(w.waits[at], [2]time.Time{time.Now(), time.Now().Add(wait)})
+	}
+	resp.Body = &countedBody{resp.Body, leave}
+	return resp, nil
+}
+
+func (w *world) checkKeys(req *http.Request) {
+	sent := strings.ReplaceAll(fmt.Sprint(req.URL, req.Header), "canary-of-"+req.URL.Host, "")
+	if "http://"+req.URL.Host == w.errandOf(req.Header).origin {
+		sent = strings.ReplaceAll(sent, callerKey, "")
+	}
+	if strings.Contains(sent, "canary-") {
+		w.t.Errorf("%s was sent another's key: %s", req.URL.Host, sent)
+	}
+}
+
+// depart checks the waits, the cap and the attempts of a request's target.
+func (w *world) depart(at, slot spot, sending string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, wait := range w.waits[at] {
+		if now := time.Now(); now.After(wait[0]) && now.Before(wait[1]) {
+			w.t.Errorf("%v was called %v before the time it stated", at, wait[1].Sub(now))
+		}
+	}
+	policy := w.config.Providers[at.host].Policy.Effective()
+	if w.running[slot]++; policy.Limits.Concurrent > 0 && w.running[slot] > policy.Limits.Concurrent {
+		w.t.Errorf("%v runs %d calls at once, over its cap", slot, w.running[slot])
+	}
+
+	// The innermost retries. One outside it goes again only if it cut that one
+	// short, or raced it.
+	attempts := policy.Retry.Attempts
+	if inner := (resilience.Policy{}).Effective().Retry.Attempts; w.nesting == wrappedInside {
+		if attempts *= inner; policy.HedgeAfter == 0 && policy.Timeouts == (resilience.Timeouts{}) {
+			attempts = 2 * inner // the default timeouts of the two tie
+		}
+	}
+	at.sending = sending
+	if w.tries[at]++; w.tries[at] > attempts {
+		w.t.Errorf("%v got attempt %d of %d", at, w.tries[at], attempts)
+	}
+}
