@@ -41,7 +41,7 @@ type call struct {
 	arguments     json.RawMessage // canonical; nil if nothing has needed them
 
 	record      *Record   // its own, or the match that answered it
-	beaten      *Record   // the latest match, as read before another writer came first
+	earlier     *Record   // the latest match as first read, if it had to be read again
 	claimed     time.Time // when it set out to record that it runs
 	key         string    // for IdempotencyKey
 	approved    bool

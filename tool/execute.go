@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,7 +33,7 @@ func (v *invocation[In, Out]) recorded(ctx context.Context, approval bool) (out 
 		if err == nil && r.State == Unknown && !reconciled {
 			reconciled = true
 			if v.reconcileMatch(ctx, r) {
-				err = ErrConflict
+				v.earlier, err = cmp.Or(v.earlier, new(r)), ErrConflict
 			}
 		}
 		if err != nil || next == await {

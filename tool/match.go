@@ -35,8 +35,8 @@ func (c *call) match(ctx context.Context, approval bool, awaited ID) (_ Record, 
 		return last, stop, err
 	}
 	defer func() {
-		if c.beaten == nil && errors.Is(err, ErrConflict) {
-			c.beaten = new(last)
+		if c.earlier == nil && errors.Is(err, ErrConflict) {
+			c.earlier = new(last)
 		}
 	}()
 
@@ -68,8 +68,7 @@ func (c *call) match(ctx context.Context, approval bool, awaited ID) (_ Record, 
 		return last, stop, ErrConflict
 	case slices.Contains([]State{Succeeded, Failed, Cancelled, Denied}, own.State), awaited != 0 && own.State == Expired:
 		return own, replay, nil
-	case last.State == Succeeded && c.beaten != nil && (last.ID != c.beaten.ID || last.Owner != c.beaten.Owner):
-		// A rival got there while this call was under way, so this is no deliberate repeat.
+	case c.overtakenBy(last):
 		return last, replay, nil
 	case last.State == PendingApproval:
 		return last, await, nil
@@ -84,6 +83,13 @@ func (c *call) match(ctx context.Context, approval bool, awaited ID) (_ Record, 
 		return next, await, err
 	}
 	return c.claim(ctx, last, next)
+}
+
+// overtakenBy reports whether r succeeded, or was handed to a rival, while this
+// call was under way. The call is then no deliberate repeat of it.
+func (c *call) overtakenBy(r Record) bool {
+	was := c.earlier
+	return was != nil && r.State == Succeeded && (r.ID != was.ID || r.State != was.State || r.Owner != was.Owner)
 }
 
 // claim records that the call is running: in next, which is last or follows it.

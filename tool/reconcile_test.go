@@ -141,3 +141,18 @@ func TestVerdictsOutrankOneAnother(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoMatchesThatReconcileAtOnceRunOnce(t *testing.T) {
+	d, b := new(disk), failing()
+	crash(t, d, failing())
+	boot := func(name string, meanwhile func()) payFunc {
+		return add(t, newBox(t, tool.Config{Store: d.open(name)}), payTool{Func: b.pay,
+			Reconcile: func(ctx context.Context, p payment, r tool.Record) (tool.Finding[string], error) {
+				meanwhile()
+				return says(tool.ProvedNotRun)(ctx, p, r)
+			}})
+	}
+	fast := boot("fast", func() {})
+	pays(id(t, "b"), t, boot("slow", func() { must(fast(id(t, "c"), rent)) }), "receipt 1")
+	b.ran(t, 1)
+}
