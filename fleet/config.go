@@ -49,6 +49,9 @@ func (c Config) String() string {
 	return name + " at " + o.Addr
 }
 
+// LogValue keeps the password out of logs of any format.
+func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
 var validName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 // parse returns the client's options and the fleet's name. The parsers' own

@@ -38,7 +38,8 @@ type notice struct {
 	Stated bool          `json:"stated,omitempty"` // of the wait, or of the one that is lifted
 	Cause  cause         `json:"cause,omitzero"`
 
-	at time.Time // when Wait began, by this instance's clock
+	at      time.Time // when Wait began, by this instance's clock
+	doubted time.Time // until when others' fallible reports of this gate are passed over
 }
 
 func (n notice) left() time.Duration { return n.Wait - time.Since(n.at) }
@@ -136,6 +137,7 @@ func (f *Fleet) changed(site string, c breaker.Change) {
 		if c.From != breaker.HalfOpen && (last.Wait == 0 || last.Stated && !n.Stated) {
 			return
 		}
+		n = n.lifting(last)
 	case c.Status == breaker.HalfOpen, c.Wait == 0:
 		return
 	case !c.Stated && c.Cause.Class().RetryHelps() && c.Cause.Detail().RateLimit:
@@ -153,18 +155,26 @@ func (h *health) learn(n notice) {
 	last, _ := h.known.Peek(n.gate)
 	binding, stale := last.Stated && last.left() > blur, last.at.Sub(n.at) > overtake
 	lifts := n.Wait == 0 && !stale && (n.Stated || !binding)
-	holds := n.left() > 0 && (n.Stated || !stale)
-	if lifts || holds && (!binding || n.Stated && n.left() > last.left()) {
+	holds := n.Wait > 0 && !stale || n.Stated && n.left() > 0
+	switch {
+	case lifts:
+		h.known.Add(n.gate, n.lifting(last))
+	case n.dismissedBy(&last):
+		h.known.Add(n.gate, last)
+		holds = false
+	case holds && (!binding || n.Stated && n.left() > last.left()):
 		h.known.Add(n.gate, n)
 	}
 	group := h.groups[n.Site].Value()
 	h.mu.Unlock()
-	switch {
-	case group == nil:
+	if group == nil {
+		return
+	}
+	switch t := group.Health(n.Key, n.Model); {
 	case lifts:
-		group.Health(n.Key, n.Model).Lift(n.Scope)
-	case holds:
-		n.hold(group.Health(n.Key, n.Model))
+		t.Lift(n.Scope)
+	case holds && (!n.repeats(last) || t.State(breaker.Spare).Status == breaker.Closed):
+		n.hold(t)
 	}
 }
 
