@@ -25,6 +25,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize is the size in bytes of the largest file that is read.
@@ -77,22 +79,31 @@ func Decode[T any](f *File, validate func(T) error) (T, error) {
 
 // Read parses the YAML or JSON file at path.
 func Read(path string) (*File, error) {
-	r, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	data, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
 }
 
+// ReadText returns as much of a file as [Parse] needs to accept or refuse it.
+func ReadText(path string) ([]byte, error) {
+	r, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(io.LimitReader(r, MaxSize+1))
+}
+
 // Parse is Read for a file's contents. The name is used in errors.
 func Parse(name string, data []byte) (*File, error) {
 	if len(data) > MaxSize {
 		return nil, &Error{File: name, Problem: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxSize>>20)}
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, &Error{File: name, Problem: err.Error()}
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		// A failed write would otherwise drop every rule without a word.
@@ -139,9 +150,20 @@ func (f *File) document(data []byte) (root *yaml.Node, err error) {
 	}
 }
 
-// Has reports whether the file has the given top-level section.
-func (f *File) Has(section string) bool {
-	return f != nil && slices.ContainsFunc(f.sections, func(e entry) bool { return e.name == section })
+// Has reports whether the file has a section, or a key beneath one, even with no value.
+func (f *File) Has(path ...string) bool {
+	if f == nil {
+		return false
+	}
+	entries := f.sections
+	for _, name := range path {
+		i := slices.IndexFunc(entries, func(e entry) bool { return e.name == name })
+		if i < 0 {
+			return false
+		}
+		entries, _ = f.decoder().entries(entries[i].value, 0) // a fault here is Decode's to report
+	}
+	return true
 }
 
 // Errorf returns an error at a key path, such as {"tools", "rules", "2",

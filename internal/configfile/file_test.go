@@ -65,7 +65,7 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 	want.Tools.Labels, want.Tools.Rules = map[string]string{"version": "2024-10-21"}, []rule{{"drop_*", Safety{new(true)}}}
 
 	wide := "\xff\xfe"
-	for _, unit := range utf16.Encode([]rune(clean)) {
+	for _, unit := range utf16.Encode([]rune(strings.Replace(clean, "[a,", "[${A},", 1))) {
 		wide += string([]byte{byte(unit), byte(unit >> 8)})
 	}
 	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }

@@ -12,7 +12,7 @@ var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 // plainEscapes rewrites the strings of a JSON file without the two escapes that
 // the YAML parser lacks: \/ and surrogate pairs. Lines keep their numbers.
 func plainEscapes(data []byte) []byte {
-	if !json.Valid(bytes.TrimPrefix(data, []byte("\uFEFF"))) {
+	if !json.Valid(data) {
 		return data
 	}
 	return jsonString.ReplaceAllFunc(data, func(literal []byte) []byte {
