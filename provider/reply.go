@@ -75,6 +75,9 @@ func (c *call) failed(x *exchange, attempts int, f *classify.Failure) (*http.Res
 		}
 	case answered && !f.Stopped() && x.relayable():
 		resp = x.relay(f)
+	case x != nil && !answered && !f.Stopped() && !c.unaddressed:
+		// Without us the caller would have had the Go error. The server keeps its upstreams' to itself.
+		resp = c.explain(f, 0, f.Message()+" "+f.Error())
 	default:
 		resp = c.explain(f, 0, "")
 	}
@@ -134,6 +137,10 @@ func (x *exchange) relay(f *classify.Failure) *http.Response {
 		for i, value := range values {
 			values[i] = classifier.Redact(value)
 		}
+	}
+	// Another backstop's error names its own id, and the caller can look up only ours.
+	if inner := value(resp.Header, "Backstop-Request-Id"); inner != "" {
+		body = bytes.ReplaceAll(body, []byte(`"request_id":"`+inner+`"`), []byte(`"request_id":"`+f.ID()+`"`))
 	}
 	setBody(resp, classifier.Redact(string(body)))
 	return resp

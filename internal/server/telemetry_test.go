@@ -22,6 +22,19 @@ func TestTheRequestIDIsTheCallersTraceID(t *testing.T) {
 	})
 }
 
+func TestAnotherBackstopsErrorHasOneRequestID(t *testing.T) {
+	for _, d := range dialects {
+		run(t, twoProviders, func(t *testing.T, r *rig) {
+			inner := r.want(400, d.path, "{")
+			r.a.Script(providertest.Raw(400, inner.text).Header("Backstop-Request-Id", inner.Header.Get("Backstop-Request-Id")))
+			outer := r.want(400, d.path, chatBody)
+			id := outer.Header.Get("Backstop-Request-Id")
+			equal(t, d.name+" body", outer.text, strings.ReplaceAll(inner.text, inner.Header.Get("Backstop-Request-Id"), id))
+			contains(t, r.log.String(), "request_id="+id)
+		})
+	}
+}
+
 func TestCallsAreCountedAndOnlyTroubleIsLogged(t *testing.T) {
 	run(t, twoProviders, func(t *testing.T, r *rig) {
 		before := r.log.String()
