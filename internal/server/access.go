@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -25,25 +26,50 @@ func newKeyring(keys ...string) (ring keyring) {
 	return ring
 }
 
-func (ring keyring) has(key string) bool {
-	digest, found := sha256.Sum256([]byte(key)), 0
-	for i := range ring {
-		found |= subtle.ConstantTimeCompare(digest[:], ring[i][:])
+// admits reports whether one of the keys that were sent is on the ring.
+func (ring keyring) admits(sent sentKeys) bool {
+	found := 0
+	for _, key := range sent {
+		if key != "" {
+			digest := sha256.Sum256([]byte(key))
+			for i := range ring {
+				found |= subtle.ConstantTimeCompare(digest[:], ring[i][:])
+			}
+		}
 	}
 	return found == 1
 }
 
-// inHeader reports whether a header carries one of the keys.
-func (ring keyring) inHeader(h http.Header) bool {
-	for _, name := range keyHeaders {
+// sentKeys are what a request has in each of keyHeaders, and then in its query.
+type sentKeys [len(keyHeaders) + 1]string
+
+func keysInHeader(h http.Header) (keys sentKeys) {
+	for i, name := range keyHeaders {
 		if values := h[name]; len(values) > 0 {
-			key := values[0]
-			if scheme, token, ok := strings.Cut(key, " "); ok && strings.EqualFold(scheme, "Bearer") {
-				key = strings.TrimSpace(token)
+			keys[i] = values[0]
+			if scheme, token, ok := strings.Cut(values[0], " "); ok && strings.EqualFold(scheme, "Bearer") {
+				keys[i] = strings.TrimSpace(token)
 			}
-			if ring.has(key) {
-				return true
-			}
+		}
+	}
+	return keys
+}
+
+func keysIn(r *http.Request) sentKeys {
+	keys := keysInHeader(r.Header)
+	if r.URL.RawQuery != "" {
+		keys[len(keyHeaders)] = r.URL.Query().Get("key")
+	}
+	return keys
+}
+
+// among reports whether a value repeats one of the keys, as clients that were
+// set up for another gateway do. Any value might hold a short key by chance.
+func (keys sentKeys) among(values []string) bool {
+	const shortest = 12
+	for _, key := range keys {
+		if len(key) >= shortest && slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, key) }) {
+			return true
 		}
 	}
 	return false
@@ -55,7 +81,7 @@ func (st *state) checkClient(r *http.Request) *refusal {
 	if refused := cmp.Or(st.checkHost(r), checkOrigin(r, http.MethodPost)); refused != nil {
 		return refused
 	}
-	if len(st.clients) > 0 && !st.clients.inHeader(r.Header) && !st.clients.has(r.URL.Query().Get("key")) {
+	if len(st.clients) > 0 && !st.clients.admits(keysIn(r)) {
 		return errClientKey
 	}
 	return nil
@@ -69,7 +95,7 @@ func (st *state) checkAdmin(r *http.Request) *refusal {
 		return refused
 	case len(st.admin) == 0 && len(st.clients) > 0:
 		return errNoAdminKey
-	case len(st.admin) > 0 && !isAsset(r) && !st.admin.inHeader(r.Header):
+	case len(st.admin) > 0 && !isAsset(r) && !st.admin.admits(keysInHeader(r.Header)):
 		return errAdminKey
 	}
 	return nil
@@ -83,7 +109,7 @@ func isAsset(r *http.Request) bool {
 // checkMetrics takes either kind of key, so that a scraper need not hold the
 // one that can drain a target.
 func (st *state) checkMetrics(r *http.Request) *refusal {
-	if len(st.clients) > 0 && !st.clients.inHeader(r.Header) && !st.admin.inHeader(r.Header) {
+	if keys := keysInHeader(r.Header); len(st.clients) > 0 && !st.clients.admits(keys) && !st.admin.admits(keys) {
 		return errClientKey
 	}
 	return st.checkHost(r)

@@ -98,6 +98,7 @@ func TestKeysComeFromTheEnvironmentUnlessTheFileHasThem(t *testing.T) {
 func TestABadServerSectionNamesItsLineAndNoKey(t *testing.T) {
 	for section, want := range map[string]string{
 		`{client_keys: []}`:                            "client_keys",
+		`{client_keys: }`:                              "let everyone in",
 		`{client_keys: [""]}`:                          "client_keys[0]",
 		`{client_keys: ["s3cret,s3cret2"]}`:            "comma",
 		`{client_keys: [s3cret], admin_key: s3cret}`:   "of its own",

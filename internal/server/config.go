@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +59,7 @@ type Settings struct {
 
 // Load reads and validates the provider's and the server's sections of a file.
 func Load(path string) (Config, error) {
-	text, err := read(path)
+	text, err := configfile.ReadText(path)
 	if err != nil {
 		return Config{}, err
 	}
@@ -71,15 +70,6 @@ func Load(path string) (Config, error) {
 func FromEnv() (Config, error) {
 	cfg := Config{Provider: provider.FromEnv()}
 	return cfg, cfg.Server.complete("")
-}
-
-func read(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, configfile.MaxSize+1))
 }
 
 func parse(path string, text []byte) (Config, error) {
@@ -104,7 +94,9 @@ func parse(path string, text []byte) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	cfg.Server = own.Server
+	if cfg.Server = own.Server; cfg.Server.ClientKeys == nil && f.Has("server", "client_keys") {
+		cfg.Server.ClientKeys = []string{} // every item has been deleted or commented out
+	}
 	if err := cfg.Server.complete(filepath.Dir(path)); errors.As(err, new(*fault.FieldError)) {
 		return Config{}, f.Locate(err, "server")
 	} else if err != nil {

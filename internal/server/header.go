@@ -10,10 +10,10 @@ import (
 const viaPrefix = "1.1 backstop-"
 
 // outgoing returns the headers that a provider may see.
-func (s *Server) outgoing(in http.Header) http.Header {
+func (s *Server) outgoing(in http.Header, keys sentKeys) http.Header {
 	out := make(http.Header, len(in))
 	for name, values := range in {
-		if !hopByHop(name, in) && !aboutClient(name) {
+		if !hopByHop(name, in) && !aboutClient(name) && !keys.among(values) {
 			out[name] = values
 		}
 	}
@@ -61,13 +61,13 @@ func aboutClient(name string) bool {
 }
 
 // withoutKeys returns a query without the client's credentials.
-func withoutKeys(raw string) string {
+func withoutKeys(raw string, keys sentKeys) string {
 	if raw == "" || raw == "alt=sse" {
 		return raw
 	}
 	query, _ := url.ParseQuery(raw) // what cannot be read is dropped
-	for name := range query {
-		if name == "key" || strings.HasPrefix(name, "X-Amz-") {
+	for name, values := range query {
+		if name == "key" || strings.HasPrefix(name, "X-Amz-") || keys.among(values) {
 			delete(query, name)
 		}
 	}

@@ -29,10 +29,11 @@ type exchange struct {
 }
 
 func (s *Server) proxy(w http.ResponseWriter, r *http.Request) {
+	keys := keysIn(r)
 	x := &exchange{w: w, control: http.NewResponseController(w), endpoint: wire.Parse(r.Method, r.URL.EscapedPath()), http10: !r.ProtoAtLeast(1, 1)}
-	x.url = url.URL{Scheme: wire.Unaddressed, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: withoutKeys(r.URL.RawQuery)}
+	x.url = url.URL{Scheme: wire.Unaddressed, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: withoutKeys(r.URL.RawQuery, keys)}
 	out := (&http.Request{
-		Method: r.Method, URL: &x.url, Header: s.outgoing(r.Header), Body: r.Body, ContentLength: r.ContentLength,
+		Method: r.Method, URL: &x.url, Header: s.outgoing(r.Header, keys), Body: r.Body, ContentLength: r.ContentLength,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 	}).WithContext(traced(r))
 	if x.endpoint.Inference && r.Body != http.NoBody { // the transport reads only these on this goroutine

@@ -40,13 +40,13 @@ func TestNothingOfTheClientGoesUpstream(t *testing.T) {
 		var private []string
 		for _, name := range []string{
 			"X-Api-Key", "Api-Key", "X-Goog-Api-Key", "Cookie", "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip",
-			"Proxy-Authorization", "Keep-Alive", "Upgrade", "Via", "X-Hop", "Referer", "X-Http-Method-Override",
+			"Proxy-Authorization", "Keep-Alive", "Upgrade", "Via", "X-Hop", "Referer", "X-Http-Method-Override", "X-Gateway-Id",
 		} {
 			private = append(private, name+": "+clientKey)
 		}
 		private = append(private, "Connection: Upgrade, x-hop", "Anthropic-Beta: kept",
 			"Authorization: AWS4-HMAC-SHA256 Credential="+clientKey+"/x, Signature=1")
-		r.want(200, chatPath+"?key="+clientKey+"&%6bey="+clientKey+"&X-Amz-Signature=1&beta=true", chatBody, private...)
+		r.want(200, chatPath+"?key="+clientKey+"&%6bey="+clientKey+"&id="+clientKey+"&X-Amz-Signature=1&beta=true", chatBody, private...)
 		got := r.a.Last()
 		if sent := fmt.Sprint(got.Header, got.URL); strings.Contains(sent, clientKey) || got.Header["Connection"] != nil {
 			t.Errorf("the provider got %s", sent)

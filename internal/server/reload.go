@@ -7,6 +7,8 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"github.com/backstop/backstop/internal/configfile"
 )
 
 // A change is applied once the file has stayed the same for settleTime, so
@@ -100,7 +102,7 @@ func reread(path string) ([]byte, error) {
 	if info, err := os.Stat(path); path == "" || err == nil && !info.Mode().IsRegular() { // a pipe would block
 		return nil, errors.New("it did not come from a file that can be read again")
 	}
-	return read(path)
+	return configfile.ReadText(path)
 }
 
 func (s *Server) reloadText(path string, text []byte) error {

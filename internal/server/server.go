@@ -83,9 +83,6 @@ func New(ctx context.Context, listener net.Listener, cfg Config, o Options) (_ *
 	if s.telemetry, err = newTelemetry(ctx); err != nil {
 		return nil, err
 	}
-	if o.Base == nil {
-		o.Base = upstreamTransport()
-	}
 	if s.transport, err = provider.NewTransport(provider.Config{}, o.Base); err != nil {
 		return nil, err
 	}
