@@ -100,3 +100,19 @@ func TestASecurityStopEndsARunThatIgnoresIt(t *testing.T) {
 	lt.Equal(t, "class", a.Call(t.Context(), idempotent).Class(), classify.SecurityStop)
 	lt.Equal(t, "payments", pay.Runs(), 0)
 }
+
+func TestAHandoverMayCallItsOwnTarget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pay := lt.New(t, "pay", defaults, lt.OK)
+		a := lt.New(t, "a", defaults, lt.Then(pay.As(unsafe), lt.Down))
+		b := lt.New(t, "b", resilience.Policy{Limits: resilience.Limits{Concurrent: 1}}, lt.OK)
+		backup := to(b)
+		backup.Handover = func(ctx context.Context, _ string, _ []fallback.Effect) (string, error) {
+			return "summary", b.As(idempotent)(ctx)
+		}
+		if _, err := fallback.Chain(idempotent, to(a), backup)(t.Context(), "in"); err != nil {
+			t.Fatal(err)
+		}
+		lt.Equal(t, "runs", b.Runs(), 2)
+	})
+}

@@ -72,8 +72,8 @@ func Chain[In, Out any](safety resilience.Safety, targets ...Target[In, Out]) re
 		Repair: links.compact,
 	}
 	for _, t := range links {
-		if t.Guard == nil || t.Func == nil {
-			panic("fallback: every target needs a guard and a function")
+		if t.Guard == nil || (*loop.Target)(t.Guard).Group() == nil || t.Func == nil {
+			panic("fallback: every target needs a guard from NewGuard and a function")
 		}
 		plan.Choices = append(plan.Choices, loop.Choice{Target: (*loop.Target)(t.Guard), Window: t.ContextWindow, TakesOver: t.Handover != nil})
 		if t.Handover != nil {

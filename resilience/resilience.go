@@ -106,8 +106,8 @@ func (g *Guard) Reset() { (*loop.Target)(g).Health().Reset() }
 
 // Wrap returns fn behind g. It panics if either is nil.
 func Wrap[In, Out any](g *Guard, safety Safety, fn Func[In, Out]) Func[In, Out] {
-	if g == nil || fn == nil {
-		panic("resilience: Wrap needs a guard and a function")
+	if g == nil || (*loop.Target)(g).Group() == nil || fn == nil {
+		panic("resilience: Wrap needs a guard from NewGuard and a function")
 	}
 	return loop.Func(
 		&loop.Plan{Safety: safety, Subject: g.Name(), Choices: []loop.Choice{{Target: (*loop.Target)(g)}}},

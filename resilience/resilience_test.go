@@ -308,3 +308,17 @@ func TestAWrongPolicyIsNamed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestANilFailureIsASuccess(t *testing.T) {
+	pay := lt.New(t, "pay", resilience.Policy{}, lt.Return(classify.Error(nil)))
+	if err := pay.As(resilience.Unsafe)(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestASafetyWithNoNameIsUnsafe(t *testing.T) {
+	pay := lt.New(t, "pay", resilience.Policy{}, lt.Down)
+	err := pay.As(9)(t.Context())
+	lt.Equal(t, "stopped", classify.Error(err).Stopped(), true)
+	lt.Equal(t, "runs", pay.Runs(), 1)
+}

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"time"
 
 	"github.com/backstop/backstop/breaker"
@@ -15,6 +16,7 @@ type round struct {
 	soonest time.Duration // until some choice reopens; zero if there is no telling
 	wait    time.Duration // the shortest wait that is worth keeping, or zero
 	stated  bool          // that wait is the provider's wish
+	spread  time.Duration // added to it, so that callers who waited together do not arrive together
 }
 
 // admit returns the next attempt, waiting for a target if that is worth it.
@@ -45,9 +47,9 @@ func (c *call) admit() *Attempt {
 		case r.stated:
 			c.obeyed += r.wait
 		default:
-			c.waited += r.wait
+			c.waited += r.wait + r.spread
 		}
-		c.sleep(r.wait)
+		c.sleep(r.wait + r.spread)
 		last = breaker.Overdue
 	}
 }
@@ -75,7 +77,7 @@ func (c *call) pick(last breaker.Need, r *round) *Attempt {
 		}
 		if c.ctx.Err() == nil {
 			c.deny(i, &d)
-			c.weigh(r, &d, t.group.Patience)
+			c.weigh(r, &d, &t.group.Settings)
 			r.strict = r.strict || d.notice != nil && need == breaker.Spare
 		}
 	}
@@ -93,17 +95,20 @@ func (c *call) alternative(i int) bool {
 }
 
 // weigh adds a denial's wait to the round.
-func (c *call) weigh(r *round, d *denial, patience time.Duration) {
+func (c *call) weigh(r *round, d *denial, s *Settings) {
 	if d.wait == 0 {
 		return
 	}
 	r.soonest = min(cmp.Or(r.soonest, d.wait), d.wait)
-	left := patience - c.waited
+	left := s.Patience - c.waited
 	if d.stated {
-		left = max(patience, statedPatience) - c.obeyed
+		left = max(s.Patience, statedPatience) - c.obeyed
 	}
 	if d.notice != nil && d.wait <= left && d.wait < c.remaining() && (r.wait == 0 || d.wait < r.wait) {
-		r.wait, r.stated = d.wait, d.stated
+		r.wait, r.stated, r.spread = d.wait, d.stated, 0
+		if !d.stated && d.cause.Detail().RateLimit {
+			r.spread = rand.N(max(min(s.Backoff, left-d.wait, (c.remaining()-d.wait)/2), 1))
+		}
 	}
 }
 

@@ -59,7 +59,7 @@ func (c *call) blame(a *Attempt, f *classify.Failure) (otherReady bool) {
 	if class != classify.Cancelled {
 		a.target.failures.Add(1)
 	}
-	if class.RetryHelps() {
+	if class.RetryHelps() && !f.Detail().RateLimit { // its hold already paces the retries
 		a.target.retries.fail()
 	}
 	return otherReady

@@ -137,7 +137,6 @@ func (c *call) giveUp(f *classify.Failure, reason string) {
 }
 
 func (c *call) refuseHandover(a *Attempt, err error) {
-	c.withdraw(a)
 	err = fmt.Errorf("handover to %s: %w, after: %w", a.target.name, a.target.group.Classifier.Error(err), c.cause)
 	c.giveUp(classify.New(c.cause.Class(), c.outcome, err), reasonHandoverFailed)
 }

@@ -12,6 +12,9 @@ import (
 
 // conclude ends an attempt's context and returns its failure, or nil for a success.
 func (c *call) conclude(a *Attempt, err error) *classify.Failure {
+	if f, ok := err.(*classify.Failure); ok && f == nil { //nolint:errorlint // what "return out, classify.Error(err)" makes of a success
+		err = nil
+	}
 	if err == nil && a.extra != nil && a.kept {
 		return nil
 	}

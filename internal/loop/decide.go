@@ -113,7 +113,7 @@ func retry(s *situation, p *Settings) verdict {
 		return verdict{reason: reasonCancelled}
 	case !s.class.RetryHelps(), s.detail.NoRetry:
 		return verdict{reason: reasonNotRetryable}
-	case s.safety == Unsafe:
+	case s.safety != Idempotent && s.safety != Keyed:
 		return verdict{reason: reasonNotIdempotent}
 	case s.detail.Spent:
 		return verdict{reason: reasonAlreadyRetried}

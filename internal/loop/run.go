@@ -16,14 +16,17 @@ func Run[In, Out any](ctx context.Context, plan *Plan, steps *Steps[In, Out], in
 	var kept Out // what came with the failure that the call will report
 	input, preparedFor := in, -1
 	for a := c.admit(); a != nil; a = c.admit() {
-		if a.Index != preparedFor || c.fresh {
+		if a.Index != preparedFor {
 			input, preparedFor = in, a.Index
 			if c.enclosed != noEffect {
+				c.withdraw(a) // a handover may well call the same target
 				var err error
 				if input, err = steps.Handover(c.ctx, a.Index, in, c.effects); err != nil {
 					c.refuseHandover(a, err)
 					break
 				}
+				c.at = a.Index
+				continue
 			}
 		}
 		if !c.start(a) {
@@ -49,6 +52,9 @@ func Run[In, Out any](ctx context.Context, plan *Plan, steps *Steps[In, Out], in
 			return out, c.attempts, nil
 		}
 
+		if c.fresh {
+			preparedFor = -1
+		}
 		if c.adopt(a, f) {
 			kept = out
 		}
