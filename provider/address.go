@@ -3,6 +3,8 @@ package provider
 import (
 	"net/url"
 	"strings"
+
+	"github.com/backstop/backstop/internal/wire"
 )
 
 const (
@@ -10,9 +12,49 @@ const (
 	azureKeyHeader   = "Api-Key"
 )
 
-// addresses reports whether a lane leads to the origin that the caller addressed.
+// at returns the provider that a URL addresses, or nil. A gateway may have
+// several providers and other services on one origin, each under its own path.
+func (t *table) at(o origin, e *wire.Endpoint) (best *upstream) {
+	candidates := t.byOrigin[o]
+	for _, u := range candidates {
+		if u.speaks(e.Dialect) && u.entrances[e.Dialect].prefix == e.Prefix {
+			return u
+		}
+	}
+	if len(candidates) == 0 {
+		return nil
+	}
+	path, longest := e.Prefix+e.Path+"/", -1
+	for _, u := range candidates {
+		for i := range u.entrances {
+			if d := &u.entrances[i]; d.url != nil && d.origin == o && len(d.root) > longest && strings.HasPrefix(path, d.root+"/") {
+				best, longest = u, len(d.root)
+			}
+		}
+	}
+	if _, _, known := knownHost(o.host); best == nil && known {
+		return candidates[0] // all of that host is one service
+	}
+	return best
+}
+
+// rootOf returns the part of a door's path that the provider's other APIs share.
+func rootOf(prefix string) string {
+	prefix, _, _ = strings.Cut(prefix, azureDeployments)
+	return endsInVersion.ReplaceAllString(prefix, "")
+}
+
+// addresses reports whether a lane leads where the caller addressed, and so may carry its credentials.
 func (c *call) addresses(l *lane) bool {
-	return l.step == nil || !c.unaddressed && l.upstream.entrances[c.endpoint.Dialect].origin == c.origin
+	if l.step == nil {
+		return true
+	}
+	d, named := &l.upstream.entrances[c.endpoint.Dialect], c.addressee
+	if c.unaddressed || d.origin != c.origin {
+		return false
+	}
+	return named == nil || named == l.upstream || named.Account != "" && named.Account == l.upstream.Account ||
+		named.speaks(c.endpoint.Dialect) && named.entrances[c.endpoint.Dialect].root == d.root
 }
 
 // address returns a routed lane's URL, and whether it is one of Azure's that names a deployment.

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -22,7 +21,8 @@ type call struct {
 
 	journey
 	origin      origin
-	unaddressed bool // it came through the server
+	addressee   *upstream // the configured provider that its URL names, if any
+	unaddressed bool      // it came through the server
 	signed      bool
 	key         string // the caller's own
 	endpoint    wire.Endpoint
@@ -49,7 +49,7 @@ var steps = loop.Steps[*call, *exchange]{
 
 func (c *call) roundTrip() (*http.Response, error) {
 	if err := c.understand(); err != nil {
-		return nil, c.classifier(nil, nil).Error(classify.NotExecuted(fmt.Errorf("reading the request's body: %w", err)))
+		return nil, c.unread(err)
 	}
 	if refusal := c.choose(); refusal != nil {
 		return c.refuse(refusal), nil
@@ -78,12 +78,11 @@ func (c *call) understand() error {
 		c.key, c.signed = callersKey(req)
 		c.signed = c.signed && !c.unaddressed // that signature was for the server
 	}
-	if c.key == "" && !c.strayed {
-		if u := c.table.at(c.origin, &c.endpoint); u != nil && u.KeyHeader != bearerHeader {
-			c.key = req.Header.Get(u.KeyHeader)
-		}
+	c.addressee = c.table.at(c.origin, &c.endpoint)
+	if u := c.addressee; c.key == "" && !c.strayed && u != nil && u.KeyHeader != bearerHeader {
+		c.key = req.Header.Get(u.KeyHeader)
 	}
-	if !c.unaddressed && !c.table.isLLM(req, c.origin, c.endpoint) {
+	if !c.unaddressed && c.addressee == nil && !c.endpoint.Distinct && !looksLikeLLM(req, c.origin) {
 		c.plan.Kind, c.endpoint = loop.HTTP, wire.Parse(method(req), "")
 	}
 
@@ -102,6 +101,10 @@ func (c *call) understand() error {
 		c.facts = wire.Inspect(c.endpoint, c.body.bytes())
 		if !stated && c.facts.Effect {
 			safety = resilience.Unsafe
+		}
+		// Many a web app has an /api/chat, and Ollama's takes a model.
+		if c.endpoint.Dialect == wire.Ollama && c.facts.Model == "" && !c.unaddressed && c.addressee == nil && !looksLikeLLM(req, c.origin) {
+			c.plan.Kind, c.endpoint, c.facts = loop.HTTP, wire.Parse(method(req), ""), wire.Request{}
 		}
 	}
 
@@ -123,9 +126,11 @@ func method(req *http.Request) string {
 
 // isLLM reports whether a request is a call to an LLM provider.
 func (t *table) isLLM(req *http.Request, o origin, e wire.Endpoint) bool {
-	if e.Distinct || t.byOrigin[o] != nil {
-		return true
-	}
+	return e.Distinct || t.at(o, &e) != nil || looksLikeLLM(req, o)
+}
+
+// looksLikeLLM reports whether a request comes from an LLM SDK or goes to a known host.
+func looksLikeLLM(req *http.Request, o origin) bool {
 	h := req.Header
 	if h["X-Stainless-Lang"] != nil || h[retryCountHeader] != nil || h["Anthropic-Version"] != nil ||
 		strings.Contains(h.Get("X-Goog-Api-Client"), "genai") {

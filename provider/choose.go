@@ -75,7 +75,7 @@ func (c *call) target(u *upstream, k *credential, digest fingerprint, model stri
 // never swapped for a configured one: a tenant must not spend the operator's
 // credit, and nor must another origin, by a redirect.
 func (c *call) direct() {
-	u, digest := c.table.at(c.origin, &c.endpoint), fingerprintOf(c.key)
+	u, digest := c.addressee, fingerprintOf(c.key)
 	if u == nil || c.diverted {
 		u = c.table.other(c.origin)
 	}

@@ -53,13 +53,17 @@ func (c *call) attempt(a *loop.Attempt) (*exchange, error) {
 	x.clock.start(a, &x.lane.upstream.Policy.Timeouts, c.plan.Kind == loop.LLM, c.facts.Stream)
 	defer x.clock.stop()
 
-	out := c.outgoing(x.proof.watch(a), x.lane, x.key)
-	if c.plan.Safety != resilience.Idempotent {
-		out = sendOnce(out, a.Cancel)
-	}
 	via := x.lane.upstream.Transport
 	if via == nil {
 		via = c.transport.base
+	}
+	once := c.plan.Safety != resilience.Idempotent
+	if _, standard := via.(*http.Transport); once && standard { // another might write without saying so
+		x.proof.watchWrites()
+	}
+	out := c.outgoing(x.proof.watch(a), x.lane, x.key)
+	if once {
+		out = sendOnce(out, a.Cancel)
 	}
 	resp, err := via.RoundTrip(out) //nolint:bodyclose // as source, or by the live body
 	if err != nil {
@@ -101,17 +105,22 @@ func (x *exchange) receive() *classify.Failure {
 		x.resp = nil
 		return noRetry(classify.New(classify.Unknown, classify.OutcomeUnknown,
 			fmt.Errorf("the provider answered %d, a redirect, which a routed call does not follow; correct its base_url", status)))
+	case resp.StatusCode >= 300 && x.withholdQuery():
+		return nil
 	case resp.StatusCode >= 300, c.plan.Kind != loop.LLM, encoded(resp), !c.endpoint.Inference && !wire.IsStream(contentType), isMedia(contentType):
 		return x.pass(nil)
+	case c.facts.Stream && c.endpoint.Framed:
+		return x.streamed(contentType)
 	case wire.IsStream(contentType):
 		return x.commit(contentType)
-	case c.facts.Stream && c.endpoint.Dialect == wire.Ollama:
-		return x.commit("application/x-ndjson")
-	case c.facts.Stream && c.endpoint.Framed && !strings.Contains(contentType, "json"):
-		return x.commit("text/event-stream")
 	}
+	return x.document()
+}
 
-	if c.facts.Stream { // it comes as one document, so no token is the first
+// document reads and checks a reply that comes in one piece.
+func (x *exchange) document() *classify.Failure {
+	c, resp := x.call, x.resp
+	if c.facts.Stream { // no token is the first
 		x.clock.within(&x.clock.whole, x.clock.whole.after)
 	}
 	data, whole, err := readUpTo(nil, resp.Body, resp.ContentLength, maxBody)
@@ -128,6 +137,9 @@ func (x *exchange) receive() *classify.Failure {
 		return x.said(data, true)
 	case reply.Cut && resp.StatusCode == http.StatusOK:
 		return x.broke(fmt.Errorf("the reply's JSON was cut short: %w", io.ErrUnexpectedEOF), false)
+	case x.lane.step != nil && strings.HasPrefix(value(resp.Header, "Content-Type"), "text/html") && bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")):
+		x.resp = nil
+		return noRetry(classify.New(classify.Unknown, classify.OutcomeUnknown, errors.New("the provider answered with a web page; check its base_url")))
 	}
 	x.keepWhole(data)
 	return x.blocked()

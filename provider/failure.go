@@ -98,3 +98,11 @@ func (c *call) unattempted(class classify.Class, outcome classify.Outcome, text 
 	d.Source, d.ID, d.Spent = "backstop", loop.CorrelationID(c.req.Context()), true
 	return classify.New(class, outcome, errors.New(text)).With(d, outcome, nil)
 }
+
+// unread returns the failure of a call whose body could not be read.
+func (c *call) unread(err error) *classify.Failure {
+	f := c.classifier(nil, nil).Error(classify.NotExecuted(fmt.Errorf("reading the request's body: %w", err)))
+	d := f.Detail()
+	d.Source, d.ID = "backstop", loop.CorrelationID(c.req.Context())
+	return f.With(d, f.Outcome(), nil)
+}

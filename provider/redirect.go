@@ -2,6 +2,7 @@ package provider
 
 import (
 	"net/http"
+	"net/url"
 
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/internal/wire"
@@ -41,4 +42,27 @@ func (j journey) settle(f *classify.Failure) *classify.Failure {
 		return f
 	}
 	return f.With(f.Detail(), classify.OutcomeUnknown, f.Attempts())
+}
+
+// withholdQuery takes the config's secret parameters out of a redirect that
+// repeats them, and reports whether it did. The client would carry them to any
+// origin, and quote them in errors. A hop that returns here gets them again.
+func (x *exchange) withholdQuery() (did bool) {
+	to, err := url.Parse(value(x.resp.Header, "Location"))
+	if err != nil {
+		return false
+	}
+	query, callers := to.Query(), x.call.req.URL.Query()
+	for name, secret := range x.lane.upstream.Query {
+		if isSecret(name) && query.Get(name) == secret && callers.Get(name) != secret {
+			delete(query, name)
+			did = true
+		}
+	}
+	if did {
+		to.RawQuery = query.Encode()
+		x.resp.Header.Set("Location", to.String())
+		setBody(x.resp, "") // it usually links to the same URL
+	}
+	return did
 }

@@ -16,6 +16,7 @@ import (
 // block: those that there are now, and each later one before its first call.
 // It reports false if the transport is already linked.
 func (t *Transport) Link(adopt func(shared.Target)) (shared.Link, bool) {
+	t.current()
 	t.reload.Lock()
 	defer t.reload.Unlock()
 	if !t.recent.adopt.CompareAndSwap(nil, &adopt) {

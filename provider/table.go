@@ -50,6 +50,7 @@ type entrance struct {
 	door
 	origin origin
 	prefix string
+	root   string
 }
 
 func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
@@ -98,7 +99,7 @@ func newTable(cfg Config, old *table, recent *recentTargets) (*table, error) {
 func (t *table) newUpstream(r *resolved, old *upstream) (*upstream, error) {
 	u := &upstream{site: siteOf(r.name, r.addresses()...), resolved: r, funded: r.Transport != nil || len(r.secrets()) > 0}
 	for dialect, d := range r.doors {
-		u.entrances[dialect] = entrance{d, originOf(d.url), d.url.EscapedPath()}
+		u.entrances[dialect] = entrance{d, originOf(d.url), d.url.EscapedPath(), rootOf(d.url.EscapedPath())}
 	}
 	if old != nil && reflect.DeepEqual(old.doors, r.doors) && reflect.DeepEqual(old.Policy, r.Policy) {
 		u.group = old.group
@@ -128,20 +129,6 @@ func (u *upstream) credential(digest string) *credential {
 		}
 	}
 	return nil
-}
-
-// at returns the provider that a URL addresses, or nil if none has its origin.
-func (t *table) at(o origin, e *wire.Endpoint) *upstream {
-	candidates := t.byOrigin[o]
-	for _, u := range candidates {
-		if u.speaks(e.Dialect) && u.entrances[e.Dialect].prefix == e.Prefix {
-			return u
-		}
-	}
-	if len(candidates) == 0 {
-		return nil
-	}
-	return candidates[0]
 }
 
 // other returns the upstream for an origin that the config does not name.

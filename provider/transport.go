@@ -25,7 +25,7 @@ import (
 
 // A Transport is an [http.RoundTripper] that guards each request. It is safe
 // for concurrent use and starts no goroutine. Share one, since it holds the
-// health of every target.
+// health of every target. The zero Transport has the zero [Config] and a nil base.
 type Transport struct {
 	base   http.RoundTripper
 	table  atomic.Pointer[table]
@@ -55,19 +55,41 @@ func Wrap(c *http.Client) *http.Client {
 // NewTransport returns a transport that follows cfg and sends through base.
 // A nil base is a clone of [http.DefaultTransport] with a pool fit for load.
 func NewTransport(cfg Config, base http.RoundTripper) (*Transport, error) {
-	if base == nil {
-		base = http.DefaultTransport
-		if standard, ok := base.(*http.Transport); ok {
-			standard = standard.Clone()
-			standard.MaxIdleConns, standard.MaxIdleConnsPerHost = 4096, 1024
-			base = standard
-		}
-	}
 	t := &Transport{base: base}
 	if err := t.Reload(cfg); err != nil {
 		return nil, err
 	}
 	return t, nil
+}
+
+// standardBase is net/http's default as the program began, for a zero Transport
+// that has since taken its place.
+var standardBase = http.DefaultTransport
+
+func (t *Transport) defaultBase() http.RoundTripper {
+	base := http.DefaultTransport
+	if ours, ok := base.(*Transport); ok && ours == t {
+		base = standardBase
+	}
+	if standard, ok := base.(*http.Transport); ok {
+		standard = standard.Clone()
+		standard.MaxIdleConns, standard.MaxIdleConnsPerHost = 4096, 1024
+		return standard
+	}
+	return base
+}
+
+// current returns the table in force, which a zero Transport gets on first use.
+func (t *Transport) current() *table {
+	if table := t.table.Load(); table != nil {
+		return table
+	}
+	t.reload.Lock()
+	defer t.reload.Unlock()
+	if t.table.Load() == nil {
+		_ = t.load(Config{}) // the zero Config is valid
+	}
+	return t.table.Load()
 }
 
 // Reload makes later requests follow cfg. Calls under way go on as they were,
@@ -76,6 +98,13 @@ func NewTransport(cfg Config, base http.RoundTripper) (*Transport, error) {
 func (t *Transport) Reload(cfg Config) error {
 	t.reload.Lock()
 	defer t.reload.Unlock()
+	return t.load(cfg)
+}
+
+func (t *Transport) load(cfg Config) error {
+	if t.base == nil {
+		t.base = t.defaultBase()
+	}
 	next, err := newTable(cfg, t.table.Load(), &t.recent)
 	if err != nil {
 		return fmt.Errorf("provider: %w", err)
@@ -90,7 +119,7 @@ func (t *Transport) Reload(cfg Config) error {
 // routes, and then others that calls have lately used.
 func (t *Transport) Guards() []*resilience.Guard {
 	var guards []*resilience.Guard
-	for _, target := range append(t.table.Load().targets(), t.recent.all()...) {
+	for _, target := range append(t.current().targets(), t.recent.all()...) {
 		guards = append(guards, (*resilience.Guard)(target))
 	}
 	return guards
@@ -98,8 +127,9 @@ func (t *Transport) Guards() []*resilience.Guard {
 
 // CloseIdleConnections closes those of the base transport and of providers' own.
 func (t *Transport) CloseIdleConnections() {
+	providers := t.current().providers
 	(&http.Client{Transport: t.base}).CloseIdleConnections()
-	for _, u := range t.table.Load().providers {
+	for _, u := range providers {
 		if u.Transport != nil {
 			(&http.Client{Transport: u.Transport}).CloseIdleConnections()
 		}
@@ -112,10 +142,11 @@ func (t *Transport) CloseIdleConnections() {
 // errors; [classify.Error] recovers the failure from what the SDK makes of it.
 // Other requests get the real reply if there was one.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	table := t.current()
 	if req.URL == nil || req.Header == nil || req.Header["Upgrade"] != nil {
 		return t.base.RoundTrip(req) // malformed, or about to stop being HTTP
 	}
-	c := &call{transport: t, table: t.table.Load(), req: req}
+	c := &call{transport: t, table: table, req: req}
 	defer c.body.release()
 	return c.roundTrip()
 }

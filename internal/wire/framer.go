@@ -1,6 +1,9 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 const byteOrderMark = "\xef\xbb\xbf"
 
@@ -49,11 +52,25 @@ func (f *framer) scan() bool {
 				next++
 			}
 		}
+		if f.dataLines == 1 && start < end && f.runsOn(f.buf[start:end]) {
+			f.complete = true
+			break
+		}
 		f.line = next
 		f.field(start, end)
 		f.complete = f.ndjson || start == end
 	}
 	return true
+}
+
+// runsOn reports whether line begins another frame, though no blank line came
+// before it. Some servers send none, and clients that read by line never notice.
+func (f *framer) runsOn(line []byte) bool {
+	if !hasPrefix(line, "data:") && (!hasPrefix(line, "event:") || f.event == span{}) {
+		return false
+	}
+	data := f.bytes(f.data)
+	return hasPrefix(data, "{") && json.Valid(data)
 }
 
 func (f *framer) find(c byte, from int) int {
@@ -99,6 +116,8 @@ func (f *framer) field(start, end int) {
 		f.bare, f.data = true, span{start, end}
 	case hasPrefix(line, "event:"):
 		f.event = f.value(start+len("event:"), end)
+	case hasPrefix(line, "error:") && f.dataLines == 0: // how older llama.cpp fails, before a [DONE]
+		f.event, f.data = span{start, start + len("error")}, f.value(start+len("error:"), end)
 	case line[0] != ':' && !hasPrefix(line, "id:") && !hasPrefix(line, "retry:"):
 		f.stray = true
 	}

@@ -217,7 +217,7 @@ func (r *reader) choice() {
 			r.parts()
 		case "finish_reason", "finishreason":
 			reason := r.text()
-			if len(reason) > 0 && string(reason) != "FINISH_REASON_UNSPECIFIED" {
+			if len(reason) > 0 && string(reason) != "FINISH_REASON_UNSPECIFIED" && string(reason) != "null" {
 				finished = true
 				f.failed = f.failed || string(reason) == "error"
 				r.noteFinish(reason)

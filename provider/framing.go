@@ -1,0 +1,54 @@
+package provider
+
+import (
+	"bufio"
+	"strings"
+
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/wire"
+)
+
+const (
+	sse    = "text/event-stream"
+	ndjson = "application/x-ndjson"
+)
+
+// streamed receives the reply to a request for a stream. Servers mislabel
+// those and SDKs do not look, so an unexpected label is checked against the bytes.
+func (x *exchange) streamed(contentType string) *classify.Failure {
+	ollama, saysJSON := x.call.endpoint.Dialect == wire.Ollama, strings.Contains(contentType, "json")
+	switch lines := saysJSON && wire.IsStream(contentType); {
+	case ollama && (lines || x.lane.upstream.doors != nil):
+		return x.commit(ndjson)
+	case ollama && (saysJSON || wire.IsStream(contentType) || !x.opensAsJSON()):
+		return x.pass(nil) // many a web app has an /api/chat
+	case ollama:
+		return x.commit(ndjson)
+	case !saysJSON || !x.opensAsJSON():
+		return x.commit(sse)
+	case lines:
+		return x.commit(ndjson)
+	}
+	return x.document()
+}
+
+// opensAsJSON looks at the body's first byte that is not a space, and leaves it unread.
+func (x *exchange) opensAsJSON() bool {
+	x.clock.within(&x.clock.whole, x.clock.whole.after) // a document has no first token
+	defer x.clock.within(&x.clock.first, x.clock.first.after)
+	body := bufio.NewReader(x.resp.Body)
+	x.resp.Body = readCloser{body, x.resp.Body}
+	for n := 1; ; n++ {
+		head, _ := body.Peek(n) // whoever reads next meets the error again
+		if len(head) < n {
+			return true
+		}
+		switch head[n-1] {
+		case ' ', '\t', '\r', '\n', 0xef, 0xbb, 0xbf: // the last three are a byte order mark
+		case '{', '[':
+			return true
+		default:
+			return false
+		}
+	}
+}
