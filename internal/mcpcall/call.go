@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/resilience"
@@ -18,6 +19,10 @@ import (
 
 // KeyName is the entry of a call's _meta that holds [tool.IdempotencyKey].
 const KeyName = "backstop/idempotency-key"
+
+// replayedPath leads to the entry of a result's _meta that names the record it
+// comes from. It is how a client can tell that its repeat did not run.
+const replayedPath = "_meta.backstop/replayed"
 
 // A Server is what is known of one MCP server, across its connections.
 type Server struct {
@@ -88,7 +93,13 @@ func (s *Server) Call(ctx context.Context, c Call) Ending {
 			return judge(answer, listing)
 		},
 	})
-	return end(result, err, listing)
+	e := end(result, err, listing)
+	if e.Replayed && err == nil {
+		if marked, err := sjson.Set(e.Result, replayedPath, e.ID.String()); err == nil { // the server's _meta may be no object
+			e.Result = marked
+		}
+	}
+	return e
 }
 
 func end(result tool.Result, err error, l listing) Ending {

@@ -235,12 +235,28 @@ func TestASuccessThatCrossedItsCancellationIsReplayed(t *testing.T) {
 	w.client.next("written")
 
 	w.client.send(cancel+"\n"+callWrite, "1", 2)
-	w.client.next(`"id":2`, "written")
+	w.client.next(`"id":2`, "written", `"backstop/replayed":"1"`)
 	w.quiet()
 
 	w.client.send(callWrite, 3)
 	w.server.answer("tools/call", written)
 	w.client.next(`"id":3`)
+}
+
+func TestARepeatOfADeliveredSuccessRunsAfterAKill(t *testing.T) {
+	w := newWire(t, "")
+	for range 2 {
+		w.client.send(callWrite, 1)
+		w.server.answer("tools/list", onlyWrite)
+		w.server.answer("tools/call", written)
+		w.client.next("written")
+		eventually(t, "the delivery is on record", func() bool { return !strings.Contains(w.calls("list", "--json"), "unseen") })
+		if err := w.cmd.Process.Kill(); err != nil {
+			t.Fatal(err)
+		}
+		_ = w.cmd.Wait() // it was killed
+		w.start()
+	}
 }
 
 func TestASuccessAfterTheClientHungUpIsKeptForTheNext(t *testing.T) {

@@ -168,6 +168,8 @@ func (s *Server) HTTP(t testing.TB, stateless bool) *HTTP {
 		}
 		handler.ServeHTTP(w, r)
 	}))
+	// A write sent on an idle connection that Kill has just closed would be in doubt.
+	h.Config.SetKeepAlivesEnabled(false)
 	s.setKill(h.CloseClientConnections)
 	t.Cleanup(func() {
 		h.Stop()
