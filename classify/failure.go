@@ -183,6 +183,9 @@ func (f *Failure) With(d fault.Detail, o Outcome, attempts []Attempt) *Failure {
 	return &Failure{origin: f.origin, outcome: o, detail: d, attempts: attempts, secrets: f.secrets, nonce: rand.Uint64()}
 }
 
+// Redact is for backstop's own packages. It returns text without the secrets that f knows.
+func (f *Failure) Redact(text string) string { return f.redact(text) }
+
 // clone returns a copy with the same id, which the caller may change before sharing it.
 func (f *Failure) clone() *Failure {
 	c := *f.safe()

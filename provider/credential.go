@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/backstop/backstop/internal/redact"
 )
 
 // A fingerprint stands for a key wherever the key itself must not be kept or
@@ -177,19 +180,28 @@ func secretsIn(header http.Header, u *url.URL) (secrets []string) {
 			}
 		}
 	}
-	if password, ok := u.User.Password(); ok {
-		secrets = append(secrets, password)
+	// A user with no password is a token.
+	if password, _ := u.User.Password(); u.User != nil {
+		secrets = append(secrets, cmp.Or(password, u.User.Username()))
+	}
+	if user, password, ok := (&http.Request{Header: header}).BasicAuth(); ok {
+		secrets = append(secrets, cmp.Or(password, user))
+	}
+	for _, cookies := range header["Cookie"] {
+		secrets = append(secrets, redact.Found("Cookie: "+cookies)...)
 	}
 	return secrets
 }
 
-// appendSecrets adds values, without a scheme such as Bearer.
+// appendSecrets adds values, without a scheme such as Bearer, and the credentials in any that is a URL.
 func appendSecrets(secrets []string, values ...string) []string {
 	for _, value := range values {
 		if _, token, ok := strings.Cut(value, " "); ok && !strings.Contains(token, " ") {
 			value = token
 		}
-		secrets = append(secrets, value)
+		if secrets = append(secrets, value); strings.Contains(value, "://") {
+			secrets = append(secrets, redact.Found(value)...)
+		}
 	}
 	return secrets
 }

@@ -47,11 +47,16 @@ func attempt[In, Out any](a *loop.Attempt, v *invocation[In, Out]) (out Out, err
 func (v *invocation[In, Out]) invoke(ctx *running, i int) (out Out, err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			v.box.warn(ctx, "a tool panicked", v.targets[i].name, fmt.Errorf("%v\n%s", p, debug.Stack()))
+			v.box.warn(ctx, "a tool panicked", v.targets[i].name, fmt.Errorf("%s\n%s", v.hide(fmt.Sprint(p)), debug.Stack()))
 			err = classify.New(classify.ExecutionFailed, classify.OutcomeUnknown, errors.New("the tool panicked"))
 		}
 	}()
-	return v.tools[i].Func(ctx, v.in)
+	if out, err = v.tools[i].Func(ctx, v.in); err != nil {
+		if secrets := v.argumentSecrets(); len(secrets) > 0 {
+			err = v.plan.Choices[i].Group().Classifier.WithSecrets(secrets...).Error(err)
+		}
+	}
+	return out, err
 }
 
 // timed runs an attempt under a timeout that [Progress] can extend. A tool that

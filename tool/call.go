@@ -182,7 +182,7 @@ func encode[Out any](out Out) json.RawMessage {
 // beside returns the JSON that a function returned beside its error, redacted.
 func (v *invocation[In, Out]) beside(out Out) json.RawMessage {
 	if raw, _ := any(out).(json.RawMessage); len(raw) > 0 {
-		return v.box.mask(encode(raw))
+		return mask(v.box.secrets.With(v.argumentSecrets()...), encode(raw))
 	}
 	return nil
 }

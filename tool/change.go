@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/redact"
 )
 
 // writeTimeout bounds a write, which its caller's leaving must not interrupt.
@@ -144,11 +145,13 @@ func limited(result json.RawMessage) json.RawMessage {
 }
 
 // mask returns JSON without its secrets, known or recognized.
-func (b *Box) mask(data json.RawMessage) json.RawMessage {
+func (b *Box) mask(data json.RawMessage) json.RawMessage { return mask(b.secrets, data) }
+
+func mask(secrets *redact.Redactor, data json.RawMessage) json.RawMessage {
 	if data == nil {
 		return nil
 	}
-	masked := json.RawMessage(b.secrets.Text(string(data)))
+	masked := json.RawMessage(secrets.Text(string(data)))
 	if !json.Valid(masked) { // a bare number that was a secret
 		return encode(string(masked))
 	}

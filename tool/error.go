@@ -146,7 +146,7 @@ func (b *Box) words(f *classify.Failure) string {
 		err = inner.Unwrap()
 		inner, ok = err.(*classify.Failure) //nolint:errorlint // another wrapper adds words of its own
 	}
-	return b.clean(err.Error())
+	return b.clean(f.Redact(err.Error()))
 }
 
 func (b *Box) clean(text string) string { return fmt.Sprintf("%.8000s", b.secrets.Text(text)) }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/backstop/backstop/classify"
 	"github.com/backstop/backstop/internal/fault"
+	"github.com/backstop/backstop/internal/redact"
 )
 
 // gateTimeout is how long a gate or a screen may be silent.
@@ -83,7 +85,11 @@ func (e Endpoint) ask(ctx context.Context, call Call) (Permission, error) {
 	if err != nil {
 		return "", fmt.Errorf("the endpoint's answer: %w", err)
 	}
-	return Permission(gjson.GetBytes(body, "decision").Str), nil
+	decision := gjson.GetBytes(body, "decision").Str
+	if Permission(decision).rank() < 0 { // it will be logged
+		decision = (*redact.Redactor)(nil).With(slices.Collect(maps.Values(e.Headers))...).Text(decision)
+	}
+	return Permission(decision), nil
 }
 
 // judge asks the rules and every gate about one of the call's tools. It reports

@@ -28,7 +28,7 @@ func (v *invocation[In, Out]) reconcile(ctx context.Context, r Record, served st
 				return t.Reconcile(&running{Context: ctx, key: r.IdempotencyKey}, v.in, v.box.show(r))
 			})
 			if err != nil {
-				v.box.warn(ctx, "the system of record gave no answer", name, err)
+				v.box.warn(ctx, "the system of record gave no answer", name, errors.New(v.hide(err.Error())))
 				found = Finding[Out]{}
 			}
 		}
@@ -69,7 +69,7 @@ func (v *invocation[In, Out]) reconcileMatch(ctx context.Context, r Record) bool
 // apply returns an unknown record as a finding leaves it.
 func (v *invocation[In, Out]) apply(r Record, found Finding[Out]) Record {
 	if found.Hint != "" {
-		r.Hint = v.box.clean(found.Hint)
+		r.Hint = v.box.clean(v.hide(found.Hint))
 	}
 	switch found.Verdict {
 	case CannotTell:

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/backstop/backstop/internal/mcpproxy"
+	"github.com/backstop/backstop/internal/redact"
 )
 
 // mcpTimeout bounds a call that reports no progress, unless the config says
@@ -92,7 +93,7 @@ func (f *mcpFlags) server(cmd *cobra.Command, args []string) (_ mcpproxy.Server,
 		return mcpproxy.Server{}, nil, errors.New("--url must be an http or https URL, such as http://127.0.0.1:3001/mcp")
 	}
 	header, secrets, err := parseMCPHeaders(f.headers)
-	return mcpproxy.URL(endpoint, header), secrets, err
+	return mcpproxy.URL(endpoint, header), append(secrets, redact.Found(f.url)...), err
 }
 
 var (

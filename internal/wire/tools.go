@@ -40,7 +40,9 @@ func (in *inspector) tool() {
 		case "environment":
 			isLocal := in.environment()
 			local, remote = local || isLocal, remote || !isLocal
-		case "mcpservers", "mcp_servers", "server_url", "connector_id":
+		case "server_url":
+			in.hostIf(in.address())
+		case "mcpservers", "mcp_servers", "connector_id":
 			in.hostIf(in.settings())
 		case "container":
 			byID := in.peek() == '"'
@@ -133,9 +135,23 @@ func (in *inspector) setting(key []byte) {
 	case "authorization", "authorization_token", "headers", "apikey", "api_key", "apikeystring", "api_key_string",
 		"accesstoken", "access_token", "key", "encoded_api_key", "connection_string", "value":
 		in.secrets()
+	case "url":
+		in.address()
 	default:
 		in.settings()
 	}
+}
+
+// address keeps a URL that may hold a credential, and reports whether it is filled.
+func (in *inspector) address() bool {
+	if in.peek() != '"' {
+		return in.settings()
+	}
+	start := in.i
+	if address := in.text(); bytes.ContainsAny(address, "?@") {
+		in.Secrets = append(in.Secrets, string(address))
+	}
+	return filled(in.since(start))
 }
 
 // secrets keeps a string, or the strings of an object of headers.
