@@ -49,7 +49,8 @@ type world struct {
 	history []string
 	serials int
 	errands []*errand
-	broken  map[string]bool // by reply
+	broken  map[string]bool      // by reply
+	began   map[string]time.Time // by sending
 	tries   map[spot]int
 	running map[spot]int
 	waits   map[spot][][2]time.Time
@@ -66,7 +67,8 @@ const (
 func newWorld(t *testing.T, random *rand.Rand, seen map[string]int) *world {
 	w := &world{
 		t: t, random: random, seen: seen, shop: pt.New("shop"),
-		broken: map[string]bool{}, tries: map[spot]int{}, running: map[spot]int{}, waits: map[spot][][2]time.Time{},
+		broken: map[string]bool{}, began: map[string]time.Time{},
+		tries: map[spot]int{}, running: map[spot]int{}, waits: map[spot][][2]time.Time{},
 		config: provider.Config{Providers: map[string]provider.Provider{}, Routes: map[string][]provider.Target{}},
 	}
 	w.faults, w.network = 5+w.n(65), pt.NewNetwork(w.shop)
@@ -291,13 +293,17 @@ func (w *world) depart(at, slot spot, sending string) {
 		w.t.Errorf("%v runs %d calls at once, over its cap", slot, w.running[slot])
 	}
 
-	// The innermost retries. One outside it goes again only if it cut that one
-	// short, or raced it.
-	attempts := policy.Retry.Attempts
-	if inner := (resilience.Policy{}).Effective().Retry.Attempts; w.nesting == wrappedInside {
-		if attempts *= inner; policy.HedgeAfter == 0 && policy.Timeouts == (resilience.Timeouts{}) {
-			attempts = 2 * inner // the default timeouts of the two tie
-		}
+	// The innermost retries. One outside it goes again only if it raced that
+	// one or timed it out, which by default takes five minutes.
+	attempts, byDefault := policy.Retry.Attempts, resilience.Policy{}.Effective().Retry.Attempts
+	if w.began[sending].IsZero() {
+		w.began[sending] = time.Now()
+	}
+	switch late := time.Since(w.began[sending]) > 4*time.Minute; {
+	case w.nesting == wrappedInside && !late && policy.HedgeAfter == 0 && policy.Timeouts == (resilience.Timeouts{}):
+		attempts = byDefault
+	case w.nesting == wrappedInside, w.nesting == wrappedOutside && late:
+		attempts *= byDefault
 	}
 	at.sending = sending
 	if w.tries[at]++; w.tries[at] > attempts {
