@@ -70,7 +70,7 @@ func (f *framer) runsOn(line []byte) bool {
 		return false
 	}
 	data := f.bytes(f.data)
-	return hasPrefix(data, "{") && json.Valid(data)
+	return hasPrefix(data, "{") && bytes.HasSuffix(bytes.TrimSpace(data), []byte("}")) && json.Valid(data)
 }
 
 func (f *framer) find(c byte, from int) int {
