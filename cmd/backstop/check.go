@@ -78,9 +78,12 @@ func describeConfig(cfg server.Config, file string) (string, error) {
 	}
 
 	fmt.Fprintf(&b, "\nserver: %s", counted(len(cfg.Server.ClientKeys), "client key"))
-	if len(cfg.Server.ClientKeys) == 0 {
+	switch {
+	case len(targets) == 0:
+		b.WriteString(" and no provider, so it will not start")
+	case len(cfg.Server.ClientKeys) == 0:
 		b.WriteString(", so it listens on loopback only")
-	} else if cfg.Server.AdminKey == "" {
+	case cfg.Server.AdminKey == "":
 		b.WriteString(" and no admin key, so the status page is shut")
 	}
 	if b.WriteString("\n"); tools.Ledger != "" {

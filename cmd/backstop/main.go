@@ -38,6 +38,20 @@ func rootCommand() *cobra.Command {
 		classifyCommand(),
 		mcpCommand(),
 	)
+	// Cobra's own commands would answer a wrong word with their help and exit code 0.
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, words []string) error {
+				_, _, err := root.Find(words)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 	return root
 }
 

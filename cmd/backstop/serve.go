@@ -12,6 +12,8 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -48,12 +50,13 @@ calls finish; a second one ends them.`,
 			if err != nil {
 				return usageError{err}
 			}
-			if _, _, err := net.SplitHostPort(address); err != nil {
+			_, port, _ := net.SplitHostPort(address)
+			if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 				return usageError{fmt.Errorf("--listen: want a host and a port, such as %s", defaultAddress)}
 			}
 			slog.SetDefault(logger) // OpenTelemetry reports there
 			logging.Disable()       // go-redis would print each failed dial; the fleet logs an outage once
-			defer runtime.KeepAlive(paceCollector())
+			paceCollector()
 			cfg, err := serverConfig(file, cmd.Flags().Changed("config"))
 			if err != nil {
 				return err
@@ -99,6 +102,11 @@ func serverConfig(file string, named bool) (server.Config, error) {
 	if _, err := os.Lstat(file); named || !errors.Is(err, fs.ErrNotExist) {
 		return server.Load(file)
 	}
+	for _, near := range []string{"backstop.yml", "backstop.json"} {
+		if _, err := os.Lstat(near); err == nil { // to go on would drop its routes and keys without a word
+			return server.Config{}, fmt.Errorf("there is a %s here but no %s: rename it, or pass --config %[1]s", near, file)
+		}
+	}
 	cfg, err := server.FromEnv()
 	if err == nil && len(cfg.Provider.Providers) == 0 {
 		err = fmt.Errorf("there is no %s here and no provider's key in the environment: run 'backstop init', or set a variable such as OPENAI_API_KEY", file)
@@ -120,14 +128,18 @@ func serverLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 	return nil, fmt.Errorf("--log-format: want text or json, not %q", format)
 }
 
+// ballast only counts as live: it is never touched, so it takes no memory.
+var ballast atomic.Pointer[[48 << 20]byte]
+
 // paceCollector lets the heap grow by 24 MiB and half of what is live between
 // collections, unless GOGC says otherwise. By default a proxy's small heap is
-// collected many times a second, and a large one doubles. The slice it returns
-// only counts as live: it is never touched, so it takes no memory.
-func paceCollector() []byte {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return nil
+// collected many times a second, and a large one doubles. It waits for the first
+// collection, which an idle server is better off without.
+func paceCollector() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		runtime.AddCleanup(new(*byte), func(percent int) {
+			ballast.Store(new([48 << 20]byte))
+			debug.SetGCPercent(percent)
+		}, 50)
 	}
-	debug.SetGCPercent(50)
-	return make([]byte, 48<<20)
 }

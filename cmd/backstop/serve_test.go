@@ -281,5 +281,9 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 	wantExit(t, 1, "bad.yaml:2", "serve", "--config", bad)
 	wantExit(t, 1, "in use", "serve", "--config", good, "--listen", taken.Addr().String())
 	wantExit(t, 2, "a host and a port", "serve", "--listen", "8484")
+	wantExit(t, 2, "a host and a port", "serve", "--listen", "127.0.0.1:84840")
+	saveFile(t, "backstop.yml", routeTo("http://provider.invalid"))
+	wantExit(t, 1, "--config backstop.yml", "serve", "--listen", taken.Addr().String())
+	wantExit(t, 0, "no provider, so it will not start", "check", saveFile(t, "bare.yaml", "{}"))
 	wantExit(t, 2, "text or json", "serve", "--log-format", "xml")
 }
