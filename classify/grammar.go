@@ -31,6 +31,7 @@ const (
 	firm     // a short stated wait does not make it a rate limit
 	generic  // as a code it says no more than the status does
 	vague    // everyday words, which a function may use of its own business
+	guessed  // the error only seems to be about this, so it places no hold
 )
 
 func is(statuses ...int) func(int) bool {

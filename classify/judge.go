@@ -47,6 +47,12 @@ func (c *Classifier) judge(e *evidence) *Failure {
 	d := fault.Detail{NoRetry: strings.EqualFold(e.get("X-Should-Retry"), "false")}
 	var v verdict
 	own := e.own(&d)
+	if d.Kind != "" && c.Redact(d.Kind) != d.Kind { // these two are a stranger's words, and go into headers and spans
+		d.Kind = ""
+	}
+	if d.ID != "" && c.Redact(d.ID) != d.ID {
+		d.ID = ""
+	}
 	switch {
 	case own != "":
 		v.rule = rule{name: ruleBackstop, class: own}
@@ -202,6 +208,8 @@ func (r *reading) weigh(e *evidence, codeWords int, v *verdict, d *fault.Detail)
 		}
 		d.Echoed = len(runs) > 0 && phrase.Occurs(e.request, runs)
 	}
+	// A guess may steer this call, but like an echo it holds nobody else.
+	d.Echoed = d.Echoed || v.marks&guessed != 0 && v.class.SkipsModel()
 	byStatus := bare.status == http.StatusUnauthorized && v.class == AuthFailure ||
 		bare.status == http.StatusPaymentRequired && (v.class == QuotaExhausted || v.class == BudgetExceeded)
 	d.Structured = !d.Echoed && (v.coded || byStatus || r.wait > 0)

@@ -10,18 +10,19 @@ import (
 // The phrases that size a limit.
 const (
 	shortWindow = `
-		per|each|every|a|by|this|one minute|min|second|sec, per # s|second|sec|min|minute, rpm|tpm|itpm|otpm|qps|qpm|rps|tps
+		per|each|every|a|by|this|one minute|min|second|sec, per # s|second|sec|min|minute, slow down, ^86400|3600 s|second|sec
+		rpm|tpm|itpm|otpm|qps|qpm|rps|tps
 		# min|minute, minutely, token|request min, CONCURRENCY, burst, error code token|rate limit, throttling allocation|rate quota
-		online prediction, per base model, backoff, 每分钟|每秒|分钟内|频率|频繁|速率`
+		online prediction, per base model, please|use|using|implement ~ backoff, 每分钟|每秒|分钟内|频率|频繁|速率`
 	longWindow = `
 		per|each|every|a|by|this|the|current|next|an|one day|hour|week|month|today, daily|hourly|weekly|monthly|tomorrow|today|midnight
-		rpd|tpd|rph|tph|asd|ash, # day|hour|week|month|h|hr, five|seven hour|day, call|request|token day|month|hour, billing cycle|period
+		rpd|tpd|rph|tph|asd|ash, # day|hour|week|month|h|hr, five|seven hour|day, call|request|token day|month|hour, billing cycle|period, lifetime
 		per 86400|3600, 每日|每天|今日|当日|今天|单日|本月|每月|每周|本周|小时|明天|明日|日限额|日调用`
 	namedDaily  = `quota id ~ per day, quota metric|limit ~ per day`
 	zeroLimit   = `limit 0, quota value 0, quota limit value 0, quota limit value value 0, limit of|is 0`
 	limitSize   = `limit #`
 	requestSize = `requested #`
-	notTokens   = `# byte|kb|mb|mib|character|pixel, string ~ length, expected max length`
+	notTokens   = `# byte|kb|mb|mib|character|pixel, string & length, expected max length`
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 // that could never fit, which providers report in nearly the same words.
 func (r *reading) measureLimit(v *verdict) {
 	become := func(name string, class Class, m marks, at phrase.Span) {
-		v.rule, v.at[1] = rule{name: name, class: class, marks: m | v.marks&(generic|vague)}, at
+		v.rule, v.at[1] = rule{name: name, class: class, marks: m | v.marks&(generic|vague|guessed)}, at
 	}
 	if at, ok := r.find(r.zeroLimit); ok {
 		become("limit_of_zero", QuotaExhausted, perModel, at)
@@ -62,7 +63,7 @@ func (r *reading) measureLimit(v *verdict) {
 		if v.class != Transient {
 			become("short_wait", Transient, rateLimit, r.waitAt)
 		}
-	case isLong && (!isShort || long.From < short.From):
+	case isLong && (!isShort || long.From <= short.From):
 		become("long_window", QuotaExhausted, perModel, long)
 	case isShort && v.class != Transient:
 		become("short_window", Transient, rateLimit, short)

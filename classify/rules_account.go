@@ -13,7 +13,9 @@ func budgetRules() []rule {
 			MET ~ cost limit|cap, MAX cost|spend ~ MET, !rate limit
 			key usage limit ~ MET
 			key ~ daily|weekly|monthly|total limit MET, 令牌 ~ 额度已用尽, token status exhausted
-			current spend ~ limit, MAX billing ~ MET, 费用|消费 ~ 限制|上限|限额`},
+			current spend ~ limit, MAX billing ~ MET, 费用|消费 ~ 限制|上限|限额
+			key ~ MET ~ its ~ spend|spending|credit|cost limit|cap, spend|spending limit|cap ~ on|for this|the key, spend|spending limit|cap ~ set|configured by
+			!ACCOUNT associated`},
 	}
 }
 
@@ -30,7 +32,10 @@ func creditRules() []rule {
 			need|needs ~ positive|sufficient MONEY, 资源包|积分|点数|免费额度 ~ 用尽|用完|耗尽|不足|过期
 			upgrade to a paid account & token limit
 			^free credit ~ rate limit
-			free allocated quota ~ MET, exceed your ~ available credit, valid credit card, enqueued token limit`},
+			free allocated quota ~ MET, exceed your ~ available credit, valid credit card, enqueued token limit
+			no usable|valid|active|sufficient MONEY, out of fund, MONEY ~ not cover, not have ~ MONEY left|remaining, MONEY is|of 0
+			please add|buy fund|credit, not have ~ fund, 次数 ~ 用完|用尽|耗尽
+			^consumed too`},
 		{name: "billing", class: QuotaExhausted, phrases: `
 			billing hard|soft limit, billing ~ not_active|inactive|not_enabled|disabled|be_enabled|delinquent, billing error|issue|problem, requires billing
 			spend|spending limit|cap ~ MET, MET ~ spend|spending limit|cap, spend limit reached, past due, overdue|arrear|arrearage|unpaid|delinquent
@@ -38,6 +43,7 @@ func creditRules() []rule {
 			subscription|plan|trial|package ~ expired|ended|lapsed, extra usage ~ required, out of ~ usage, 套餐 ~ 到期|过期
 			draw from ~ extra usage, payment ~ required|needed to, enable billing, set up billing, not have ~ free quota|tier, no free quota
 			purchase|buy ~ subscription|package, not have ~ valid|active ~ subscription, no active subscription|plan
+			check your billing, not|never ~ purchased, product|service is not activated
 			!PLACE & not available|supported`},
 	}
 }
@@ -46,7 +52,10 @@ func creditRules() []rule {
 func limitRules() []rule {
 	return []rule{
 		// Some providers answer a suspended account with a 429.
-		{name: "account_suspended", class: AuthFailure, phrases: `your ACCOUNT ~ is|been suspended|banned|deactivated|disabled, !temporarily`},
+		{name: "account_suspended", class: AuthFailure, phrases: `
+			your ACCOUNT ~ is|been suspended|banned|deactivated|disabled, !temporarily
+			ACCOUNT ~ has|been ~ violation|locked|frozen, deactivated|suspended|banned ACCOUNT, 账号|账户 ~ 封禁|锁定|冻结|非活动|违规
+			!plan|temporary`},
 		{name: "overloaded", class: Transient, phrases: `
 			overloaded|overload|overloading, high|heavy demand|traffic|load, no|insufficient|at|over|out_of capacity, capacity ~ exceeded|exhausted|constraint|limit
 			server|service|system|engine|model|gpu|backend ~ busy, no slot|worker ~ available, queue ~ full|exceeded, MAX pending request, peak load|hour
@@ -62,16 +71,22 @@ func limitRules() []rule {
 			quota|limit will reset, exhausted your capacity, set limit exceeded, MET ~ set inference limit, 使用上限|用量上限|限额|配额 ~ 用尽|用完|耗尽|不足|已满|上限
 			total request|usage|call limit ~ MET
 			MET ~ token usage, allocated quota ~ MET & hour|week|month|day, 使用量 ~ 上限, MET ~ subscription|plan ~ limit
-			# hour|day|week limit MET`},
+			# hour|day|week limit MET
+			hit|reached your ~ limit & resets, quota reached
+			no request|message|token|usage|generation left|remaining, used ~ of your ~ usage|allowance|allocation, lifetime ~ limit|cap
+			limit MET & contact|ask ~ admin|administrator
+			!rate limit reached|exceeded & per minute|min`},
 		{name: "rate_limit", class: Transient, marks: rateLimit | limit, phrases: `
-			rate limit|limited|limiting|exceeded|limiter, ratelimit|ratelimited|ratelimiterror, too many ~ request|connection|call|concurrent, throttled|throttling|throttle
+			rate limit|limited|limiting|exceeded|limiter, ratelimit|ratelimited|ratelimiterror, too many ~ request|connection|call|concurrent, ^too many image|file|document|tool|item|stop|input|text|page|block, throttled|throttling|throttle
 			resource ~ exhausted, request rate, slow down, too quickly|frequent|frequently|fast, MET ~ CONCURRENCY, CONCURRENCY ~ limit|MET, high CONCURRENCY
 			MET ~ rpm|tpm|qps|qpm|rpd|tpd|rph, rpm|tpm|qps|qpm|rpd|tpd|rph ~ limit|MET, request|token|query|queries|call per minute|min|second|hour|day
 			request limit ~ MET, MET ~ request limit, too many token ~ wait, daily|hourly|weekly|monthly ~ limit|quota|cap, limited to # ~ call|request
-			no deployment available ~ try again, cooling down, cooldown, 限流|速率限制|频率 ~ 限|高|快, 限流|速率限制|频繁|请求过多|请求数限制|请求太快, 并发 ~ 高|限|多, 次数 ~ 限|用完|用尽
-			token limit ~ MET, no deployment available & router rate
+			no deployment available ~ try again, cooling down, cooldown, 限流|速率限制|频率 ~ 限|高|快, 限流|速率限制|频繁|请求过多|请求数限制|请求太快, 并发 ~ 高|限|多, 次数 ~ 限
+			no deployment available & router rate
 			allow|allowed|only # CONCURRENCY
-			速率 ~ 上限|限, connection limit ~ MET`},
+			速率 ~ 上限|限, connection limit ~ MET
+			流量限制|流控, request frequency ~ limited|restricted, ramp|growth|burst limit`},
+		{name: "token_rate", class: Transient, marks: rateLimit | limit, status: not(402), phrases: `token limit ~ MET`},
 		{name: "quota_exceeded", class: QuotaExhausted, marks: limit | perModel, phrases: `
 			quota ~ MET|SPENT, MET|LACKS ~ quota, 配额|限额|额度|使用上限, 达 ~ 上限, ^disk|storage quota`},
 	}
@@ -83,7 +98,8 @@ func accessRules() []rule {
 		{name: "region_blocked", class: AuthFailure, phrases: `
 			unsupported|restricted|sanctioned PLACE, user location ~ not supported, your PLACE & not|unavailable|unsupported|restricted, country ~ not supported
 			request|access ~ from ~ PLACE, ip ~ not_allowed|not_authorized|blocked|banned|allowlist|whitelist, 地区 ~ 不支持|不可用|限制
-			ip ~ 不在|白名单|受限|限制, not available|supported ~ your|this PLACE & service|api, blocked|restricted in ~ PLACE, geo blocked|restricted|restriction`},
+			ip ~ 不在|白名单|受限|限制, not available|supported ~ your|this PLACE & service|api, blocked|restricted in ~ PLACE, geo blocked|restricted|restriction
+			region|territory not supported|allowed, referer|referrer|origin ~ blocked|not_allowed, ip address restriction`},
 		{name: "wrong_endpoint", class: InvalidRequest, phrases: `
 			not a chat model, is a chat model, only supported|available in v 1, only for api version, invalid|unknown|unrecognized|unsupported ~ api_version|request_url
 			api version ~ not supported, invalid url, model ~ not accessible via, operation ~ not work with the specified model
@@ -92,7 +108,9 @@ func accessRules() []rule {
 		{name: "model_loading", class: Transient, phrases: `
 			MODEL ~ is|still|currently loading|warming|starting|initializing|booting, loading model & 503|unavailable, model not ready, MODEL ~ not ready
 			MODEL ~ temporarily, estimated time, 模型 ~ 加载中|正在加载, ^error|failed ~ loading
-			being provisioned|loaded|deployed|initialized|warmed, cold start, scaling up, waking up`},
+			being provisioned|loaded|deployed|initialized|warmed, cold start, scaling up, waking up
+			MODEL|subscription|agreement ~ still being processed|created, MODEL service|server|backend ~ unavailable
+			MODEL ~ being scaled|restarted|started|updated`},
 		{name: "feature_unsupported", class: InvalidRequest, phrases: `
 			not support ~ FEATURE|PARAM, PARAM|FEATURE ~ not supported|enabled|available|allowed with|for|by|on|in ~ MODEL, FEATURE ~ not supported when|with, PARAM ~ deprecated
 			only supported by|for|on ~ MODEL, FEATURE ~ deprecated for, !no endpoint, !model not found|supported|available
@@ -108,11 +126,18 @@ func accessRules() []rule {
 			no ~ provider|router|route|backend|channel|instance|worker ~ MODEL, endpoint ~ not exist, invalid endpoint not found, MODEL ~ not ~ recognized|listed|registered|configured
 			^model output|response|input|parameter|stream|request|credential|provider_credential, ^llm|chat model failed
 			FAMILY ~ not_exist|is_not_found|was_not_found, all provider ~ ignored, no ~ support|serve|serving model, model ~ not in ~ list|catalog|catalogue
-			!permission ~ denied on`},
+			no MODEL found|matches|matched|configured
+			not a recognised|recognized|registered MODEL, MODEL ~ not hosted, not serve|host|offer ~ MODEL, 模型名称|模型名 ~ 错误|有误|不正确
+			ABSENT for this|the MODEL
+			!permission ~ denied on
+			^no healthy backend|instance|worker`},
 		{name: "model_retired", class: ModelUnavailable, phrases: `
 			MODEL ~ RETIRED|legacy|disabled, RETIRED MODEL, free|alpha|beta|testing ~ period ~ ended
 			FAMILY ~ been|is|was RETIRED
-			^can not be disabled`},
+			free|trial ~ promotion|preview|offer ~ ended|expired & MODEL, was a stealth model
+			模型 ~ 下架|停用|弃用|退役
+			^can not be disabled
+			^KEY BARRED`},
 		{name: "model_not_enabled", class: ModelUnavailable, phrases: `
 			MODEL ~ not available|supported|enabled|allowed|activated|open|deployed|accessible|permitted|offered|included|served|servable|running|authorized
 			MODEL ~ not currently|yet available|supported, MODEL ~ is unavailable, model unavailable, unavailable MODEL
@@ -137,14 +162,16 @@ func accessRules() []rule {
 			authentication|authorization|auth ~ failed|fail|failure|required|missing|invalid, failed|unable to authenticate, not ~ authenticate|resolve_authentication, no auth credential|header
 			token ~ expired|revoked|invalidated, token is|seem invalid|incorrect|not_valid, expired|revoked token, invalid ~ server token, token not found in, signature ~ not match
 			unrecognized client, unregistered caller, tenant ~ not match, user not found & 401, login fail|required, please ~ login|log_in|sign_in|reauthenticate, key ~ expired|revoked|blocked
-			令牌|密钥|秘钥|凭证 ~ 无效|过期|错误|不正确|不可用|禁用|不存在|非法, 无效|错误|未提供|缺少 ~ 令牌|密钥|秘钥|凭证|api_key|token, 身份验证|鉴权|认证失败|未授权|未登录
+			令牌|密钥|秘钥|凭证 ~ 无效|过期|错误|不正确|不可用|禁用|不存在|非法, 无效|错误的|未提供|缺少 ~ 令牌|密钥|秘钥|凭证|api_key|token, 身份验证|鉴权|认证失败|未授权|未登录
 			log|sign in again, cookie|session ~ missing|expired, not logged in
 			unable_to|failed_to ~ locate|load|find|get|refresh|obtain ~ KEY|token, header value & bearer
 			error getting|loading|retrieving ~ KEY
 			KEY ~ not be refreshed|verified|validated|found
 			invalid token, this|the|your key is not enabled|active|valid, reauthentication, no ~ found in auth cookie, KEY ~ 暂停|无效|过期|错误|不正确
 			^invalid token count|id|type|in|length|limit, ^invalid key in|for|name, ^syntax error invalid token
-			BAD username|password`},
+			BAD username|password
+			incomplete signature, signature expired, credential should be scoped, no token ~ provided|supplied|given, authentication|authorization denied, extract|validate|verify ~ access_token|from_token
+			token ~ 非法|验证失败|已过期|无效, 账户|账号|用户 不存在`},
 		{name: "account_barred", class: AuthFailure, phrases: `
 			ACCOUNT ~ been|is|was|are BARRED, ACCOUNT BARRED, BARRED account|organization, access terminated|revoked|suspended, insufficient permission|scope|authentication_scope, missing scope
 			not authorized to perform|invoke|access|use|make, not have permission, lack ~ permission|required_data_action, api ~ not been used|enabled, service disabled
@@ -157,7 +184,9 @@ func accessRules() []rule {
 			ACCOUNT ~ requires|needs verification, not allowed for this account|organization, organization ~ not have access to, ACCOUNT ~ not eligible
 			only available for coding agent, resource ~ been ~ blocked
 			accept ~ term|them & updated ~ term, appeal & contact, account requires setting
-			unauthorized user|action|operation|client`},
+			unauthorized user|action|operation|client
+			no api permission, disabled ~ in|for this|your ACCOUNT, ACCOUNT has disabled ~ access, permission|license|licence ~ is required, lack ~ license|licence, must be a named|licensed user
+			ACCOUNT not allowed to access`},
 		{name: "bot_challenge", class: AuthFailure, status: is(0, 403), phrases: `
 			just a moment & htmlpage, attention required, you have been blocked, enable java script and cookies, error code 1020|1010`},
 	}

@@ -5,8 +5,8 @@ func contentRules() []rule {
 	return []rule{
 		{name: "content_filter", class: ContentBlocked, phrases: `
 			content filter|filtered|filtering|moderation|blocked|censored, content management|safety|security policy, content policy|policies, responsible ai policy
-			REFUSED ~ usage|safety|acceptable_use|use policy|policies|guideline, REFUSED ~ safety|moderation|guardrail|recitation|blocklist|spii|censorship
-			safety|moderation|guardrail ~ REFUSED|intervened, safety system|filter|check|reason|violation, block reason, blocked reason, finish reason ~ safety|recitation
+			REFUSED ~ usage|safety|acceptable_use|use policy|policies|guideline, REFUSED ~ safety|moderation|guardrail|safeguard|recitation|blocklist|spii|censorship
+			safety|moderation|guardrail|safeguard|classifier ~ REFUSED|intervened, safety system|filter|check|reason|violation, block reason, blocked reason, finish reason ~ safety|recitation
 			prohibited|inappropriate|sensitive|unsafe|harmful|nsfw|illegal|objectionable|explicit|risky content|word|information|material|image|prompt
 			INPUT|output|response|candidate ~ was|been|is flagged|censored, prompt|response|candidate|output ~ was|been|is blocked, data inspection failed, content exist risk
 			considered high risk, jailbreak ~ detected, input|output ~ sensitive, moderation blocked|error, limited access to this content, cyber policy, image safety
@@ -19,7 +19,10 @@ func contentRules() []rule {
 			moderation block
 			guardrail check ~ failed, prompt|response blocked due
 			INPUT|submission contain ~ text|word|content ~ not allowed|permitted
-			!ACCOUNT|resource ~ been ~ blocked`},
+			bio|misalignment|abuse|biosecurity policy, policy violation & INPUT|code, model armor, image recitation, due to safety|recitation, unsafe generation|face|identity|request
+			ip|copyright|trademark infringement, error type refusal, INPUT|output ~ violate|violated|violates ~ policy|policies|guideline|rule, can only assist with, 被 ~ 策略 ~ 阻止|拦截
+			disallowed|forbidden|banned|restricted|offensive content|word|keyword|topic|phrase, prompt injection|attack ~ detected|blocked, nsfw ~ detected
+			!ACCOUNT|resource ~ been ~ blocked, !disabled ~ in|for this ACCOUNT`},
 	}
 }
 
@@ -39,7 +42,7 @@ func overflowRules() []rule {
 			!input|prompt|message token|length, !total token`},
 		{name: "field_too_long", class: InvalidRequest, status: not(413), phrases: `
 			id|name|description|user|stop|tool|metadata|key|url string|array too long, name|id|description ~ at most # character, too many tool|function|stop`},
-		{name: "too_large", class: ContextOverflow, status: not(429), phrases: `
+		{name: "too_large", class: ContextOverflow, status: not(402, 429), phrases: `
 			INPUT|token|string|image|file ~ TOOBIG, string above max length, expected max length, reduce the length of, shorter|shorten ~ INPUT
 			INPUT ~ token|length|size ~ EXCEED ~ MAX|limit|allowed|#, INPUT|image|file ~ EXCEED ~ MAX|limit|allowed, token count ~ EXCEED|only_support, number of token ~ EXCEED
 			total ~ token ~ EXCEED, too many ~ token|byte, token limit ~ exceeded|reached, EXCEED ~ token limit, EXCEED ~ MAX ~ token|length|size, range of input length
@@ -50,6 +53,8 @@ func overflowRules() []rule {
 			MAX length of ~ INPUT ~ is #, 限制 ~ 输入 ~ 小于, 输入 ~ 不能超过|超过|超出 ~ token|字|长度|上限, INPUT ~ length ~ EXCEED ~ threshold, too much media|text|context, MAX of # ~ page ~ provided
 			^EXCEED ~ number of attempt, ^too large to be loaded
 			EXCEED ~ MAX byte, body ~ failed to satisfy constraint & length less, not find a kv slot
+			body|INPUT length|size limit exceeded, current|actual length|size is # ~ limit is #
+			输入|token ~ 超过|超出 ~ 限制|上限
 			!upgrade to a paid account
 			!rate limit & wait|again|later|retry, !per minute|min|second|hour|day|month & would_exceed|used|reached|quota|exceeded, !daily|monthly|weekly|hourly|quota
 			!too many token & wait|throttling|throttled|429, ^took|taking too long, !peak load, !request ~ EXCEED ~ rate|request|call|usage|concurrency|concurrent, !rate limit reached|exceeded & used|current
@@ -73,8 +78,10 @@ func requestRules() []rule {
 			failed to satisfy constraint, must start|end|begin with ~ user|message, tool call|result|use|output ~ ABSENT|found_for, not one of the allowed, can not be modified|combined|set|specified
 			^missing field ~ at line
 			not implemented, missing data required, is mandatory for
-			^encode response ~ unsupported value
-			!try|retry ~ later, ^unable|failed to process ~ request`},
+			PARAM incorrect|mismatch, PARAM ~ is illegal, 不能同时, 未 ~ 接收 ~ 参数
+			^json unsupported value
+			!try|retry ~ later, ^unable|failed to process ~ request
+			!failed|unable to parse|decode|deserialize response|error_response|chunk|event`},
 	}
 }
 
@@ -84,10 +91,12 @@ func outageRules() []rule {
 		// A wrapper may file a bug of its own under any name.
 		{name: "program_fault", class: Unknown, status: is(0), phrases: `
 			none type, has no attribute, can not read property|properties, is not a function|constructor, is not iterable|subscriptable|callable
-			key|index|attribute|reference error, index out of range, call stack size, unhashable type, nil pointer dereference, ^api key error, !timeout|timed_out`},
+			key|index|attribute|reference error, index out of range, call stack size, unhashable type, nil pointer dereference, ^api key error, !timeout|timed_out
+			unexpected token ~ not valid json`},
 		{name: "client_timeout", class: Transient, marks: timeout, status: not(401, 403, 404, 429), phrases: `
 			deadline exceeded, client timeout, request|read|connect|connection|operation|upstream|gateway|stream|handshake|model|idle|header|body timed_out|timeout_error|timeout_exception
-			request body timeout, aborted due to timeout, http client timeout, timeout ~ elapsing|elapsed, 请求超时|响应超时`},
+			request body timeout, aborted due to timeout, http client timeout, timeout ~ elapsing|elapsed, 请求超时|响应超时
+			esockettimedout`},
 		{name: "caller_cancelled", class: Cancelled, status: is(0, statusClientClosed), phrases: `
 			context canceled|cancelled, user|client|caller aborted|cancelled|canceled|abort|interrupted, aborted|cancelled|canceled|interrupted by ~ user|client|caller
 			request|operation was aborted, signal is aborted, client closed request, client disconnected, !timeout|timed_out
@@ -103,12 +112,14 @@ func outageRules() []rule {
 			read|write|protocol error & httpx|httpcore|http|net, net err, error terminated, ssl error|eof
 			LINK attempt ~ failed, actively refused, getaddrinfo failed, payload is not completed, type error load failed, bad record mac, tls|ssl handshake, incomplete|truncated ~ response|stream
 			proxy error, failed to establish ~ connection, no response ~ received|from, 网络错误|网络异常|网络波动
-			conn reset, ^litellm api connection error, ^stream disconnected before completion, ^completion stream error
-			!invalid request|argument, ^PARAM ~ stream, !stream error & 400|422
+			conn reset, stream id #, ^litellm api connection error, ^stream disconnected before completion, ^stream error
+			enetreset|enetdown|ehostdown, 连接错误|连接异常, not get a response, web server is down
+			!invalid request|argument, ^PARAM ~ stream
 			!bad request, !api connection error & 400|422`},
 		{name: "upstream_down", class: Transient, status: is(403), phrases: `upstream|service ~ temporarily unavailable, upstream unavailable`},
 		{name: "passing_fault", class: Transient, status: not(401, 402, 403, 404, 413, 429), phrases: `
 			temporarily unavailable, try|retry ~ later|shortly, no healthy upstream, server had an error, out of memory, model ~ crashed|unexpectedly_stopped, 稍后再试|稍后重试
-			engine dead|core ~ error|encountered, engine dead, try again in a few|moment|bit|little, under maintenance, 维护中`},
+			engine dead|core ~ error|encountered, engine dead, try again in a few|moment|bit|little, under maintenance, 维护中
+			background loop ~ errored|stopped`},
 	}
 }

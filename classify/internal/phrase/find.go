@@ -163,6 +163,9 @@ func match(tokens []Token, i int, steps []step) int {
 					return end
 				}
 			}
+			if j > end && t.Is(Clause) {
+				break // "with model m: the key is disabled" says nothing of the model
+			}
 		}
 	}
 	return 0

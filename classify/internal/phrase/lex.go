@@ -46,6 +46,7 @@ const (
 	Lead                     // a colon or an opening bracket comes before it
 	Opens                    // a quotation starts at it
 	Closed                   // a quotation ends before it
+	Clause                   // a colon and a space come before it, as between a wrapper and its cause
 )
 
 // A Token is one word, number or Han character.
@@ -228,6 +229,9 @@ func (l *lexer) mark(i int) int {
 		}
 	case ':', '[', '(', '：':
 		l.next |= Lead
+		if r == ':' && l.at(end) == ' ' {
+			l.next |= Clause
+		}
 	case '"', '\'', '`', '‘', '’', '“', '”':
 		if isAlnum(l.at(i - 1)) {
 			l.next |= Closed

@@ -9,7 +9,7 @@
 // A list of phrases is separated by commas or lines. In a phrase:
 //
 //	a b      b follows a
-//	a ~ b    b follows within a few words of the same sentence
+//	a ~ b    b follows within a few words of the same sentence, and not beyond a colon's first word
 //	a & b    both occur, anywhere
 //	a|b_c    a, or b followed by c
 //	#        any number
