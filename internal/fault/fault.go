@@ -18,7 +18,7 @@ type Detail struct {
 
 	Asserted   bool // the outcome was stated by the code that ran, not inferred
 	Structured bool // the class rests on a code, a 401, a 402 or a stated wait, not on wording
-	Echoed     bool // the deciding phrase also occurs in the request
+	Echoed     bool // the class may steer this call but no other: an echo of the request, or a guess
 	RateLimit  bool // transient because of a rate limit
 	Timeout    bool // transient because time ran out
 	PerModel   bool // a spent quota covers one model, not the whole key
