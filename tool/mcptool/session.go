@@ -11,6 +11,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/backstop/backstop/classify"
+	"github.com/backstop/backstop/internal/loop"
 	"github.com/backstop/backstop/internal/mcpcall"
 )
 
@@ -61,7 +63,10 @@ func (c *Client) Connect(ctx context.Context, name string, dial func() mcp.Trans
 	first, err := s.keeper.Get(ctx)
 	if err != nil {
 		s.stop()
-		return nil, err
+		f := classify.Error(err)
+		d := f.Detail()
+		d.Source, d.ID = name, loop.CorrelationID(ctx)
+		return nil, f.With(d, f.Outcome(), nil)
 	}
 	s.mu.Lock()
 	s.ClientSession = first.session
