@@ -49,6 +49,9 @@ func (c Config) String() string {
 	return name + " at " + o.Addr
 }
 
+// GoString keeps the password out of %#v.
+func (c Config) GoString() string { return c.String() }
+
 // LogValue keeps the password out of logs of any format.
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
 

@@ -181,6 +181,15 @@ func TestOfNestedTransportsOnlyTheInnermostRetries(t *testing.T) {
 	})
 }
 
+func TestNestedTransportsRelayADefiniteRefusal(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.nest()
+		r.a.Script(pt.InvalidRequest())
+		r.wantFailure(r.ask(hosted), 400, classify.InvalidRequest)
+		r.wantHits(1, 0)
+	})
+}
+
 func TestNestedTransportsKeepStopsProofsAndCuts(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.nest()

@@ -5,6 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"log/slog"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -64,6 +67,17 @@ type Config struct {
 	// Ledger is where a config file wants the records kept: a path, or a
 	// postgres:// URL. Open it with package ledger, and set Store.
 	Ledger string `yaml:"-"`
+}
+
+// Format prints c without its secrets, its gate's address or its ledger's.
+func (c Config) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, c.LogValue().String()) }
+
+// LogValue returns what Format prints.
+func (c Config) LogValue() slog.Value {
+	return slog.GroupValue(
+		slog.Duration("timeout", c.Timeout), slog.Duration("approval_wait", c.ApprovalWait), slog.String("scope", c.Scope),
+		slog.Int("rules", len(c.Rules)), slog.Bool("gate", c.Gate != nil || c.Endpoint.URL != ""), slog.Bool("ledger", c.Ledger != ""),
+	)
 }
 
 // Load reads the ledger and tools sections of a YAML or JSON file. A relative

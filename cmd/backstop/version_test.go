@@ -39,7 +39,7 @@ func TestGoInstallGivesABinaryWhoseDemoRuns(t *testing.T) {
 	output(origin, nil, git, "update-ref", "HEAD", commit)
 
 	output(dir, []string{
-		"GOBIN=" + dir, "GOWORK=off", "GOFLAGS=", "GONOPROXY=" + module, "GONOSUMDB=" + cmp.Or(os.Getenv("GONOSUMDB"), module) + "," + module,
+		"GOBIN=" + dir, "GOWORK=off", "GONOPROXY=" + module, "GONOSUMDB=" + cmp.Or(os.Getenv("GONOSUMDB"), module) + "," + module,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + filepath.ToSlash(origin) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 		"GIT_ALLOW_PROTOCOL=file",
 	}, "go", "install", module+"/cmd/backstop@"+commit)

@@ -43,6 +43,9 @@ func (c *call) conclude(a *Attempt, err error) *classify.Failure {
 			d.Stopped = false
 		}
 	}
+	if c.plan.Kind.request() && c.plan.Safety == Unsafe && enclosed == knownEffects && outcome == classify.OutcomeFailed {
+		enclosed = noEffect // a transport beneath us reported this same request, and its answer is ours
+	}
 	switch enclosed {
 	case possibleEffect:
 		outcome = classify.OutcomeUnknown
