@@ -110,6 +110,8 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 // useFailsafe puts a breaker and a timeout on the primary, and falls back to
 // the backup at once. The last provider gets retries and no breaker.
+//
+//nolint:bodyclose // the linter takes a policy over responses for a response
 func useFailsafe(s *stage) error {
 	failed := func(resp *http.Response, err error) bool {
 		return err != nil || resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= 500

@@ -33,7 +33,7 @@ func main() {
 		for _, a := range span.Attributes() {
 			switch a.Key {
 			case "backstop.class", "backstop.decision", "backstop.result", "backstop.attempts":
-				fmt.Printf(" %s=%s", a.Key, a.Value.Emit())
+				fmt.Printf(" %s=%s", a.Key, a.Value.String())
 			}
 		}
 		fmt.Println()

@@ -14,7 +14,7 @@ import (
 func field(attrs []attribute.KeyValue, name string) string {
 	set := attribute.NewSet(slices.Clone(attrs)...)
 	if value, ok := set.Value(attribute.Key("backstop." + name)); ok {
-		return value.Emit()
+		return value.String()
 	}
 	return ""
 }
