@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"math/bits"
 	"net/http"
 	"slices"
 	"sync"
@@ -15,7 +16,6 @@ import (
 const (
 	maxBody      = 64 << 20 // of a request that can be replayed, and of a reply that is checked
 	maxErrorBody = 1 << 20
-	maxPooled    = 8 << 20 // small requests would keep a larger buffer alive for ever
 
 	// net/http sends a bytes.Reader in the same packet as the headers, and any
 	// other reader after them. Below this size that is worth a copy.
@@ -33,7 +33,13 @@ type body struct {
 	users atomic.Int32
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// buffers are pooled by size, or small requests would keep large ones alive for ever.
+var buffers [4]sync.Pool
+
+// poolFor returns the pool for up to 64 KiB, 1 MiB, 16 MiB or more.
+func poolFor(size int64) *sync.Pool {
+	return &buffers[min((bits.Len64(uint64(max(size, 0))>>16)+3)/4, len(buffers)-1)]
+}
 
 // take owns the request's body from here on, and reads it if replay is set.
 func (b *body) take(req *http.Request, replay bool) (err error) {
@@ -53,7 +59,9 @@ func (b *body) take(req *http.Request, replay bool) (err error) {
 			}
 		}()
 	}
-	b.data = buffers.Get().(*[]byte)
+	if b.data, _ = poolFor(req.ContentLength).Get().(*[]byte); b.data == nil {
+		b.data = new([]byte)
+	}
 	var whole bool
 	if *b.data, whole, err = readUpTo((*b.data)[:0], req.Body, req.ContentLength, maxBody); whole {
 		b.rest = nil
@@ -103,9 +111,7 @@ func (b *body) hold() bool {
 
 func (b *body) drop() {
 	if b.users.Add(-1) == 0 && b.data != nil {
-		if cap(*b.data) <= maxPooled {
-			buffers.Put(b.data)
-		}
+		poolFor(int64(len(*b.data))).Put(b.data)
 		b.data = nil
 	}
 }

@@ -56,7 +56,7 @@ func stringEnd(b []byte, i int) int {
 			return i + 1
 		}
 	}
-	for {
+	for near := 0; ; {
 		n := bytes.IndexByte(b[i:], '"')
 		if n < 0 {
 			return len(b) + 1
@@ -69,7 +69,12 @@ func stringEnd(b []byte, i int) int {
 		if (i-j)&1 == 1 {
 			return i + 1
 		}
-		i = escapedQuotesEnd(b, i+1)
+		// A quotation in prose is cheaper to search past than to walk through.
+		if i, near = i+1, near+1; n > 64 {
+			near = 0
+		} else if near >= 4 {
+			i, near = escapedQuotesEnd(b, i), 0
+		}
 	}
 }
 
