@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	labelWidth, columnWidth, barWidth = 170, 122, 110
+	labelWidth, columnWidth, barWidth = 196, 122, 110
 	rowHeight, headHeight             = 30, 66
 )
 
