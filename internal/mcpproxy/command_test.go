@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/backstop/backstop/internal/mcptest"
+	"github.com/backstop/backstop/internal/testenv"
 )
 
 func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
@@ -85,7 +86,7 @@ func TestAStubbornServerAndItsChildrenEndWithTheProxy(t *testing.T) {
 			if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 				t.Fatal(err)
 			}
-			cmd, client := startRaw(newSetup(t, "", "--", "sh", "-c", `trap "" TERM; exec 3>"$0"; sleep 120 & echo '{"method":"ready"}'; wait`, fifo))
+			cmd, client := startRaw(newSetup(t, "", "--", testenv.Program(t, "sh"), "-c", `trap "" TERM; exec 3>"$0"; sleep 120 & echo '{"method":"ready"}'; wait`, fifo))
 			alive, err := os.Open(fifo)
 			if err != nil {
 				t.Fatal(err)
@@ -103,7 +104,7 @@ func TestAStubbornServerAndItsChildrenEndWithTheProxy(t *testing.T) {
 func TestAServerThatKeepsDyingIsStartedLessAndLess(t *testing.T) {
 	t.Parallel()
 	starts := filepath.Join(t.TempDir(), "starts")
-	_, client := startRaw(newSetup(t, "", "--", "sh", "-c", `printf x >>"$0"; exit 3`, starts))
+	_, client := startRaw(newSetup(t, "", "--", testenv.Program(t, "sh"), "-c", `printf x >>"$0"; exit 3`, starts))
 	eventually(t, "a refusal", func() bool {
 		client.send(`{"id":1,"method":"ping"}`)
 		return strings.Contains(client.next(`"error"`), "keeps failing")
