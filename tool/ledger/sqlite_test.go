@@ -138,6 +138,7 @@ func TestASeenMarkOutlastsFailedWrites(t *testing.T) {
 		l.Seen(r.ID, r.Version)
 		check(t, os.Rename(where, where+".away"))
 		time.Sleep(time.Minute)
+		synctest.Wait() // a read beside the timer's write would need a new connection to the missing file
 		if !get(t, l, r.ID).Unseen {
 			t.Fatal("a write got through")
 		}
